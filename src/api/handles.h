@@ -1,0 +1,41 @@
+// What the C interface's handles hold, and the conversions that all its functions share.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "brnn_rt.h"
+#include "graph/model.h"
+
+struct brnn_model {
+  std::shared_ptr<const brnn::Model> model;
+  std::vector<brnn_port> inputs;
+  std::vector<brnn_port> outputs;
+};
+
+struct brnn_result {
+  // The tensors must be independent of any workspace.
+  explicit brnn_result(std::vector<brnn::Tensor> outputs);
+
+  std::vector<brnn::Tensor> tensors;
+  std::vector<brnn_tensor> views;
+};
+
+namespace brnn::api {
+
+// Turns what `action` throws into a status and this thread's last error.
+brnn_status guarded(FunctionRef<void()> action) noexcept;
+
+template <class T>
+T& required(T* pointer, const char* name) {
+  if (!pointer) fail_input("'", name, "' is NULL");
+  return *pointer;
+}
+
+// Borrows a caller's array, having checked the description. `name` is the input's, for messages.
+Tensor borrow(const brnn_tensor& tensor, std::string_view name);
+brnn_tensor describe(const Tensor& tensor);
+
+}  // namespace brnn::api

@@ -1,0 +1,84 @@
+#include "base/memory.h"
+
+#include <algorithm>
+#include <new>
+
+#include "base/error.h"
+#include "base/platform.h"
+#include "base/shape.h"
+
+namespace brnn {
+namespace {
+
+// Room for the header, and for moving it to a cache line.
+constexpr int64_t kOverhead = 2 * kCacheLine;
+// Idle buffers this large are not worth their memory while another is being allocated.
+constexpr int64_t kHugeBytes = int64_t{16} << 20;
+
+// A small tensor must not tie up a large buffer, or the next large tensor needs another.
+bool is_fair_fit(int64_t capacity, int64_t bytes) { return capacity >= bytes && capacity <= 8 * bytes + 4096; }
+
+}  // namespace
+
+Buffer::Buffer(int64_t bytes) {
+  void* allocation = platform::allocate(bytes + kOverhead);
+  if (!allocation) throw Error(Fault::memory, text("out of memory: could not allocate ", bytes, " bytes"));
+  const uintptr_t gap = -reinterpret_cast<uintptr_t>(allocation) % kCacheLine;
+  block_ = new (static_cast<std::byte*>(allocation) + gap) Block{bytes, 1, nullptr, allocation};
+}
+
+void Buffer::drop(Block* block) noexcept {
+  if (block->home && block->home->idle_.size() < Workspace::kMaxIdle) {
+    block->home->idle_.push_back(block);
+  } else {
+    platform::deallocate(block->allocation, block->capacity + kOverhead);
+  }
+}
+
+Buffer Workspace::take(int64_t bytes) {
+  const int64_t wanted = round_up(bytes, kCacheLine);
+  const size_t none = idle_.size();
+  size_t best = none;
+  size_t outgrown = none;
+  for (size_t index = idle_.size(); index-- > 0;) {
+    const int64_t capacity = idle_[index]->capacity;
+    if (is_fair_fit(capacity, wanted)) {
+      if (best == none || capacity < idle_[best]->capacity) best = index;
+      // Near enough, and the likeliest to be in cache.
+      if (capacity <= wanted + wanted / 4) break;
+    } else if (capacity < wanted && 2 * capacity >= wanted) {
+      outgrown = index;
+    }
+  }
+  Buffer buffer;
+  if (best != none) {
+    buffer.block_ = idle_[best];
+    buffer.block_->handles = 1;
+    idle_.erase(idle_.begin() + static_cast<ptrdiff_t>(best));
+    return buffer;
+  }
+  // Replacing a buffer that was a little too small keeps changing shapes from adding up.
+  if (outgrown != none) free_idle(outgrown);
+  if (wanted >= kHugeBytes) trim(kHugeBytes);
+  buffer = Buffer(wanted >= kHugeBytes ? wanted : round_up(wanted + wanted / 8, kCacheLine));
+  buffer.block_->home = this;
+  return buffer;
+}
+
+void Workspace::trim(int64_t bytes) noexcept {
+  int64_t kept = 0;
+  for (const Buffer::Block* block : idle_) kept += block->capacity + kOverhead;
+  while (kept > bytes) {
+    const auto largest = std::ranges::max_element(idle_, {}, &Buffer::Block::capacity);
+    kept -= (*largest)->capacity + kOverhead;
+    free_idle(static_cast<size_t>(largest - idle_.begin()));
+  }
+}
+
+void Workspace::free_idle(size_t index) noexcept {
+  idle_[index]->home = nullptr;
+  Buffer::drop(idle_[index]);
+  idle_.erase(idle_.begin() + static_cast<ptrdiff_t>(index));
+}
+
+}  // namespace brnn

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <cstdint>
+
+namespace brnn {
+
+struct RowKernels {};
+
+}  // namespace brnn
