@@ -1,0 +1,130 @@
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/kernels.h"
+#include "ops/families.h"
+#include "ops/operands.h"
+#include "ops/ranges.h"
+#include "ops/scalar_math.h"
+
+namespace brnn {
+namespace {
+
+// A total order in which a NaN comes first, whether the largest or the smallest is sought, so that it stays visible.
+template <class T>
+bool outranks(T a, T b, bool largest) {
+  if (scalar::is_nan(a) || scalar::is_nan(b)) return !scalar::is_nan(b);
+  return largest ? b < a : a < b;
+}
+
+class ArgReduce final : public Op {
+ public:
+  explicit ArgReduce(NodeSpec& spec)
+      : is_max_(spec.attrs().choice<bool>("fn", {{"max", true}, {"min", false}})),
+        axis_(spec.attrs().integer("axis")),
+        keeps_dims_(spec.attrs().flag("keep_dims")),
+        takes_last_(spec.attrs().flag("last")) {}
+
+  void run(Call& call) const override {
+    const Tensor& x = call.input(0);
+    const int reduced = x.shape().axis(axis_);
+    Shape shape;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (axis != reduced || keeps_dims_) shape.push_back(axis == reduced ? 1 : x.size(axis));
+    }
+    const Around around(x.shape(), reduced);
+    if (around.length == 0 && shape.count() > 0)
+      fail_operand(0, "axis ", reduced, " of shape ", x.shape(), " is empty");
+    auto* places = call.output(0, DType::int64, shape).data<int64_t>();
+    const double cycles = static_cast<double>(around.length) * (around.inner == 1 ? 0.3 : 2);
+    with_type(x.dtype(), [&]<class T>() {
+      for_ranges(call.context, shape.count(), 20 + cycles, [&](int64_t first, int64_t last) {
+        for (int64_t line = first; line < last; ++line) {
+          places[line] = find_best(x.data<T>() + around.start_of(line), around.length, around.inner);
+        }
+      });
+    });
+  }
+
+ private:
+  template <class T>
+  int64_t find_best(const T* values, int64_t length, int64_t stride) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (stride == 1 && !takes_last_) {
+        float extreme = 0;
+        kernels_.fold(is_max_ ? FoldFn::max : FoldFn::min, values, &extreme, {1, length, 1});
+        return kernels_.find(values, length, extreme);
+      }
+    }
+    int64_t best = 0;
+    for (int64_t place = 1; place < length; ++place) {
+      const T value = values[place * stride];
+      const T leader = values[best * stride];
+      if (takes_last_ ? !outranks(leader, value, is_max_) : outranks(value, leader, is_max_)) best = place;
+    }
+    return best;
+  }
+
+  bool is_max_;
+  int64_t axis_;
+  bool keeps_dims_;
+  bool takes_last_;
+  const RowKernels& kernels_ = kernels().rows;
+};
+
+class TopK final : public Op {
+ public:
+  explicit TopK(NodeSpec& spec) : axis_(spec.attrs().integer("axis")), largest_(spec.attrs().flag("largest")) {}
+
+  void run(Call& call) const override {
+    const Tensor& x = call.input(0);
+    const int axis = x.shape().axis(axis_);
+    const auto k = call.input(1).scalar<int64_t>();
+    if (k < 0 || k > x.size(axis)) fail_operand(1, "k is ", k, ", outside [0, ", x.size(axis), "]");
+    Shape shape = x.shape();
+    shape[axis] = k;
+    Tensor& values = call.output(0, x.dtype(), shape);
+    int64_t* places = call.wants(1) ? call.output(1, DType::int64, shape).data<int64_t>() : nullptr;
+    if (shape.count() == 0) return;
+
+    const Around from(x.shape(), axis);
+    const Around to(shape, axis);
+    const Buffer memory = call.context.scratch(from.length * size_of(DType::int64));
+    const std::span order(memory.as<int64_t>(), static_cast<size_t>(from.length));
+    with_type(x.dtype(), [&]<class T>() {
+      for (int64_t line = 0; line < from.outer * from.inner; ++line) {
+        call.context.checkpoint();
+        const T* source = x.data<T>() + from.start_of(line);
+        sort_best(source, from.inner, order, k);
+        for (int64_t rank = 0, target = to.start_of(line); rank < k; ++rank, target += to.inner) {
+          values.data<T>()[target] = source[order.data()[rank] * from.inner];
+          if (places) places[target] = order.data()[rank];
+        }
+      }
+    });
+  }
+
+ private:
+  // Equal values keep their order.
+  template <class T>
+  void sort_best(const T* values, int64_t stride, std::span<int64_t> order, int64_t k) const {
+    std::iota(order.begin(), order.end(), 0);
+    std::partial_sort(order.begin(), order.begin() + k, order.end(), [&](int64_t a, int64_t b) {
+      const T left = values[a * stride];
+      const T right = values[b * stride];
+      return a < b ? !outranks(right, left, largest_) : outranks(left, right, largest_);
+    });
+  }
+
+  int64_t axis_;
+  bool largest_;
+};
+
+}  // namespace
+
+std::span<const OpEntry> ordering_ops() {
+  static constexpr OpEntry kOps[] = {{"arg_reduce", 1, make_op<ArgReduce>}, {"top_k", 2, make_op<TopK>}};
+  return kOps;
+}
+
+}  // namespace brnn

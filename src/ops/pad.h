@@ -1,0 +1,9 @@
+#pragma once
+
+#include "ops/op.h"
+
+namespace brnn {
+
+std::unique_ptr<const Op> make_pad(NodeSpec& spec);
+
+}  // namespace brnn
