@@ -1,7 +1,9 @@
 // What the C interface's handles hold, and the conversions that all its functions share.
 #pragma once
 
+#include <bit>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -34,8 +36,16 @@ T& required(T* pointer, const char* name) {
   return *pointer;
 }
 
+// C lets an enum hold any int, which C++ must not read as the enum.
+template <class Enum>
+int enum_value(const Enum& field) {
+  return std::bit_cast<int>(field);
+}
+
 // Borrows a caller's array, having checked the description. `name` is the input's, for messages.
 Tensor borrow(const brnn_tensor& tensor, std::string_view name);
 brnn_tensor describe(const Tensor& tensor);
+// Empty for BRNN_AS_STORED.
+std::optional<Precision> read_precision(const brnn_precision& precision);
 
 }  // namespace brnn::api

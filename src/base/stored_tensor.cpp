@@ -15,7 +15,8 @@ T read_unaligned(const std::byte* values, int64_t index) {
 
 template <class T>
 void dequantise(const std::byte* values, int64_t count, float scale, float* out) {
-  for (int64_t index = 0; index < count; ++index) out[index] = static_cast<float>(read_unaligned<T>(values, index)) * scale;
+  for (int64_t index = 0; index < count; ++index)
+    out[index] = static_cast<float>(read_unaligned<T>(values, index)) * scale;
 }
 
 }  // namespace

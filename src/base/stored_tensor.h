@@ -22,7 +22,9 @@ struct StoredTensor {
   const std::byte* values = nullptr;
   const std::byte* scales = nullptr;
 
-  static StoredTensor of(const Tensor& tensor) { return {tensor.dtype(), Precision::fp32, tensor.shape(), tensor.bytes()}; }
+  static StoredTensor of(const Tensor& tensor) {
+    return {tensor.dtype(), Precision::fp32, tensor.shape(), tensor.bytes()};
+  }
 
   int64_t row_size() const { return shape.rank() == 0 ? 1 : shape.back(); }
   const std::byte* row_values(int64_t row) const { return values + row * row_size() * size_of(precision); }

@@ -72,7 +72,9 @@ class ThreadPool::Crew {
   void announce() {
     ++job_;
     if (sleepers_ == 0) return;
-    { const std::scoped_lock wait_for_sleepers(mutex_); }
+    {
+      const std::scoped_lock wait_for_sleepers(mutex_);
+    }
     wake_.notify_all();
   }
 

@@ -42,9 +42,10 @@ class Graph final : public Subgraph {
     std::vector<int32_t> outputs;
     std::vector<int32_t> expiring;  // slots that nothing reads after this node
     std::vector<uint64_t> origins;  // for each input, a bit for each of the first 64 graph inputs that it depends on
-    std::string label;
+    Fields description;
   };
 
+  void run_node(const Node& node, Context& context, Tensor* slots) const;
   Error explain(const Error& error, const Node& node) const;
 
   std::vector<std::string> input_names_;  // input i arrives in slot i

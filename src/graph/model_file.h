@@ -23,7 +23,8 @@ class ModelFile {
   std::unordered_map<std::string, StoredTensor> tensors_;
 };
 
-// All of a file, as a one-axis tensor of bytes. It is read and not mapped: a mapped file that shrinks kills the process.
+// All of a file, as a one-axis tensor of bytes. It is read and not mapped: a mapped file that shrinks kills the
+// process.
 Tensor read_file(const std::string& path);
 
 }  // namespace brnn

@@ -123,11 +123,12 @@ typedef struct brnn_node_cost {
 BRNN_API brnn_status brnn_profile(const brnn_model* model, const brnn_tensor* inputs, size_t input_count,
                                   brnn_node_cost* costs, size_t node_count);
 
-/* Quantises a matrix as loading does. `values` takes rows * columns int16 or int8 numbers, `scales` one for each row. */
+/* Quantises a matrix as loading does. `values` takes rows * columns int16 or int8 numbers, `scales` one for each row.
+ */
 BRNN_API brnn_status brnn_quantise(const float* weights, int64_t rows, int64_t columns, brnn_precision precision,
                                    void* values, float* scales);
 
-/* Measures the multiply-adds per second of one core, with all operands in registers. Takes about 50 ms. */
+/* Measures the multiply-adds per second of one core, with no wait for memory. Takes about 50 ms. */
 BRNN_API brnn_status brnn_measure_peak(brnn_precision precision, double* multiply_adds_per_second);
 
 #ifdef __cplusplus

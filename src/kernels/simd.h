@@ -32,9 +32,8 @@ BRNN_INLINE int64_t larger(int64_t a, int64_t b) { return a < b ? b : a; }
 // Calls body(0) ... body(Count - 1), unrolled, so that arrays indexed by them stay in registers.
 template <int Count, class Body>
 BRNN_INLINE void unrolled(const Body& body) {
-  [&]<int... Index>(std::integer_sequence<int, Index...>) BRNN_INLINE_LAMBDA {
-    (body(Index), ...);
-  }(std::make_integer_sequence<int, Count>{});
+  [&]<int... Index>(std::integer_sequence<int, Index...>)
+      BRNN_INLINE_LAMBDA { (body(Index), ...); }(std::make_integer_sequence<int, Count>{});
 }
 
 BRNN_INLINE Floats load(const float* from) { return Floats::load_unaligned(from); }

@@ -22,10 +22,10 @@ constexpr float kExponentShifter = 12582912.0F + 127.0F;
 
 BRNN_INLINE PowerOfTwo power_of_two(Floats shifted, Floats fraction) {
   // The minimax fit of (2^f - 1) / f on [-1/2, 1/2]; its relative error is 4e-7.
-  Floats series = xsimd::fma(fraction, Floats(1.33813025e-3F), Floats(9.66636837e-3F));
-  series = xsimd::fma(fraction, series, Floats(5.55038101e-2F));
-  series = xsimd::fma(fraction, series, Floats(2.40223490e-1F));
-  series = xsimd::fma(fraction, series, Floats(6.93147181e-1F));
+  Floats series = xsimd::fma(fraction, Floats(1.333353866e-3F), Floats(9.666245595e-3F));
+  series = xsimd::fma(fraction, series, Floats(5.550500214e-2F));
+  series = xsimd::fma(fraction, series, Floats(2.402235134e-1F));
+  series = xsimd::fma(fraction, series, Floats(6.931471435e-1F));
   return {xsimd::bitwise_cast<float>(xsimd::bitwise_cast<int32_t>(shifted) << 23), series * fraction};
 }
 

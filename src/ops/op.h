@@ -50,7 +50,9 @@ class Call {
     return *tensor;
   }
   // Whether nothing will read this input's memory again, so that an output may take its place.
-  bool may_overwrite(size_t index) const { return inputs_[index].is_last_use && input(index).buffer().is_sole_handle(); }
+  bool may_overwrite(size_t index) const {
+    return inputs_[index].is_last_use && input(index).buffer().is_sole_handle();
+  }
 
   // Output 0 always has a place. A later one that nobody reads has none, and must not be set.
   bool wants(size_t index) const { return index < outputs_.size() && outputs_[index] != Operand::kNoSlot; }

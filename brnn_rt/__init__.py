@@ -1,0 +1,49 @@
+"""A small, fast CPU runtime for bidirectional recurrent networks, in batch or as a stream."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ._core import available_isas, isa, version
+from ._errors import Error, InputError, ModelError, OutOfMemoryError
+from ._extras import import_tools
+from ._model import Limits, Model, NodeCost, Port, load
+
+__version__ = version()
+__all__ = [
+    "Error",
+    "InputError",
+    "Limits",
+    "Model",
+    "ModelError",
+    "NodeCost",
+    "OutOfMemoryError",
+    "Port",
+    "assert_matches",
+    "available_isas",
+    "convert",
+    "isa",
+    "load",
+    "predict",
+    "validate",
+]
+
+
+def convert(*arguments: Any, **options: Any) -> Any:
+    """convert(source, destination, precision="fp32", ...): writes an ONNX model as a .brnn file."""
+    return import_tools("convert", "converting a model").convert(*arguments, **options)
+
+
+def validate(*arguments: Any, **options: Any) -> Any:
+    """validate(model, reference, ...): compares a model's outputs with a reference's."""
+    return import_tools("validate", "validating a model").validate(*arguments, **options)
+
+
+def assert_matches(*arguments: Any, **options: Any) -> Any:
+    """As `validate`, for a test: raises AssertionError past the tolerance."""
+    return import_tools("validate", "validating a model").assert_matches(*arguments, **options)
+
+
+def predict(*arguments: Any, **options: Any) -> Any:
+    """predict(model, file): the answer for a picture, a recording or an array."""
+    return import_tools("pipeline", "reading a picture or a recording").predict(*arguments, **options)

@@ -1,0 +1,150 @@
+from __future__ import annotations
+
+import json
+import numbers
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from . import _core
+from ._errors import InputError, ModelError, OutOfMemoryError
+from ._extras import import_tools
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+
+class Port(NamedTuple):
+    """An input or output as the model declares it. An axis is a size, a name or None."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str | None, ...] | None
+
+
+class Limits(NamedTuple):
+    """What a model may ask of the machine. None is the default that docs/reliability.md states."""
+
+    max_tensor_bytes: int | None = None
+    max_loop_trips: int | None = None
+    max_graph_depth: int | None = None
+
+
+class NodeCost(NamedTuple):
+    name: str
+    op: str
+    seconds: float
+    multiply_adds: float
+
+
+class Model(_core.Model):
+    """A loaded model, from `load`. Call it with its inputs in order. Any number of threads may share it."""
+
+    __module__ = "brnn_rt"
+
+    def __init__(self, content: bytes, name: str, threads: int | None, precision: str | None, limits: Limits) -> None:
+        super().__init__(
+            content,
+            name,
+            _count("threads", threads, 1024),
+            precision,
+            _count("max_tensor_bytes", limits.max_tensor_bytes, 2**62),
+            _count("max_loop_trips", limits.max_loop_trips, 2**62),
+            _count("max_graph_depth", limits.max_graph_depth, 256),
+        )
+        self._arguments = (content, name, threads, precision, limits)
+        try:
+            self.program: dict[str, Any] = json.loads(self._program_json())
+            self.inputs = [_read_port(port) for port in self.program["inputs"]]
+            self.outputs = [_read_port(port) for port in self.program["outputs"]]
+        except (TypeError, ValueError, RecursionError) as error:
+            raise ModelError(f"cannot load {name}: {error}") from None
+        self.metadata: dict[str, Any] = self.program.get("metadata") or {}
+        self._input_names = [port.name for port in self.inputs]
+        self._output_names = [port.name for port in self.outputs]
+        self._declare(self.inputs, self.outputs)
+
+    def run(self, feeds: Mapping[str, ArrayLike], lengths: ArrayLike | None = None) -> dict[str, NDArray[Any]]:
+        """Outputs by name, for inputs by name. `lengths` gives the real steps of each padded row."""
+        return dict(zip(self._output_names, self._run(self._in_order(feeds)), strict=True))
+
+    def profile(self, feeds: Mapping[str, ArrayLike]) -> list[NodeCost]:
+        """What each node of `program["graph"]` costs in one run."""
+        nodes = self.program["graph"]["nodes"]
+        costs = self._profile(self._in_order(feeds), len(nodes))
+        return [NodeCost(node.get("name", ""), node["op"], *cost) for node, cost in zip(nodes, costs, strict=True)]
+
+    def to_bytes(self) -> bytes:
+        """The .brnn file that the model was loaded from."""
+        return self._arguments[0]
+
+    def __reduce__(self) -> tuple[type[Model], tuple[Any, ...]]:
+        return Model, self._arguments
+
+    def __repr__(self) -> str:
+        return f"<brnn_rt.Model {self._arguments[1]}: {self._input_names} -> {self._output_names}, {self.precision}>"
+
+    def _in_order(self, feeds: Mapping[str, ArrayLike]) -> list[ArrayLike]:
+        names = self._input_names
+        if type(feeds) is not dict and not isinstance(feeds, Mapping):
+            raise InputError(f"expected a dict with the inputs {names}, got {type(feeds).__name__}")
+        if len(feeds) == len(names):
+            try:
+                return [feeds[name] for name in names]
+            except KeyError:
+                pass
+        faults = [f"unknown input {name!r}" for name in feeds if name not in names]
+        faults += [f"missing input {name!r}" for name in names if name not in feeds]
+        raise InputError(f"{', '.join(faults)}: expected {names}, got {list(feeds)}")
+
+
+def load(
+    source: str | os.PathLike[str] | bytes,
+    threads: int | None = None,
+    precision: str | None = None,
+    limits: Limits | None = None,
+) -> Model:
+    """Loads a .brnn file, or converts an ONNX file in memory; from a path or from the file's bytes.
+
+    `threads=None` picks from the CPUs that the process may use. `precision` is "fp32", "int16" or "int8", and None
+    keeps the file's.
+    """
+    if isinstance(source, bytes | bytearray | memoryview):
+        name, suffix, content = "the model's bytes", "", bytes(source)
+    elif isinstance(source, str | os.PathLike):
+        name, suffix = os.fspath(source), Path(source).suffix.lower()
+        content = b"" if suffix == ".onnx" else _read(Path(source))
+    else:
+        raise InputError(f"expected a model's path or bytes, got {type(source).__name__}")
+    # A safetensors header's length is far below 2^32; no ONNX file has zeros there.
+    if suffix != ".brnn" and content[4:9] != b"\0\0\0\0{":
+        onnx_file = source if isinstance(source, str | os.PathLike) else content
+        content = import_tools("convert", "loading an ONNX file").convert_to_bytes(onnx_file)
+    return Model(content, name, threads, precision, limits or Limits())
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if path.exists() and not path.is_file():
+            raise ModelError(f"cannot load {path}: it is not a regular file")
+        return path.read_bytes()
+    except (OSError, ValueError) as error:
+        raise ModelError(f"cannot load {path}: {getattr(error, 'strerror', error)}") from None
+    except MemoryError:
+        raise OutOfMemoryError(f"cannot load {path}: out of memory") from None
+
+
+def _read_port(port: dict[str, Any]) -> Port:
+    shape = port.get("shape")
+    return Port(port["name"], np.dtype(port["dtype"]), None if shape is None else tuple(shape))
+
+
+def _count(name: str, value: int | None, most: int) -> int:
+    if value is None:
+        return 0
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not 1 <= value <= most:
+        raise InputError(f"{name} is {value!r}, expected None or a whole number from 1 to {most}")
+    return int(value)

@@ -1,0 +1,32 @@
+# Compiles the kernels once for each instruction set. src/kernels/dispatch.cpp lists the same sets.
+file(GLOB all_kernels CONFIGURE_DEPENDS src/kernels/*.cpp)
+list(FILTER all_kernels EXCLUDE REGEX "dispatch.cpp$")
+set(matrix_kernels src/kernels/matrix.cpp)
+
+function(brnn_add_isa name sources)
+  add_library(brnn_kernels_${name} OBJECT ${${sources}})
+  target_link_libraries(brnn_kernels_${name} PRIVATE brnn_settings xsimd)
+  target_compile_definitions(brnn_kernels_${name} PRIVATE BRNN_ISA=${name})
+  target_compile_options(brnn_kernels_${name} PRIVATE ${ARGN})
+  target_sources(brnn_core PRIVATE $<TARGET_OBJECTS:brnn_kernels_${name}>)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  brnn_add_isa(neon all_kernels)
+  brnn_add_isa(neon_dotprod matrix_kernels -march=armv8.2-a+dotprod)
+else()
+  set(avx512 -mfma -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)
+  # GCC 12 mistakes its own AVX-512 headers' placeholders for uninitialised variables.
+  list(APPEND avx512 "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized>" "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>")
+  brnn_add_isa(sse2 all_kernels)
+  brnn_add_isa(avx2 all_kernels -mavx2 -mfma)
+  brnn_add_isa(avx512 all_kernels ${avx512})
+  brnn_add_isa(avx512_vnni matrix_kernels ${avx512} -mavx512vnni -DBRNN_VNNI)
+endif()
+
+if(BRNN_EMULATED_ISAS)
+  set(emulated -DXSIMD_WITH_EMULATED=1 -O1 -Wno-psabi)
+  brnn_add_isa(emulated512 all_kernels ${emulated})
+  brnn_add_isa(emulated512_vnni matrix_kernels ${emulated} -DBRNN_VNNI)
+  set_property(SOURCE src/kernels/dispatch.cpp PROPERTY COMPILE_DEFINITIONS BRNN_EMULATED_ISAS)
+endif()

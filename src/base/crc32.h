@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace brnn {
+
+// zlib's CRC-32.
+uint32_t crc32(std::span<const std::byte> bytes);
+
+}  // namespace brnn

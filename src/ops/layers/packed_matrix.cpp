@@ -1,0 +1,88 @@
+#include "ops/layers/packed_matrix.h"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "ops/layers/quantise.h"
+
+namespace brnn {
+namespace {
+
+Buffer allocate(int64_t bytes, Context* context) { return context ? context->scratch(bytes) : Buffer(bytes); }
+
+// Puts one row into `values`, in `precision`, and returns its scale. Integers that fit are kept as they are.
+float convert_row(const StoredTensor& weights, int64_t row, Precision precision, float* floats, std::byte* values) {
+  const int64_t depth = weights.row_size();
+  if (precision == Precision::fp32) {
+    weights.read_row(row, reinterpret_cast<float*>(values));
+    return 1;
+  }
+  if (weights.precision == precision) {
+    std::copy_n(weights.row_values(row), depth * size_of(precision), values);
+    if (is_within_bounds(values, depth, precision)) return weights.row_scale(row);
+  }
+  weights.read_row(row, floats);
+  return quantise_row(floats, depth, precision, values);
+}
+
+}  // namespace
+
+PackedMatrix::PackedMatrix(int64_t columns, int64_t depth, Precision precision, Context* context)
+    : precision_(depth > kMaxQuantisedRow ? Precision::fp32 : precision),
+      columns_(columns),
+      depth_(depth),
+      groups_(ceil_div(depth * size_of(precision_), kGroupBytes)),
+      panel_columns_(kernels().matrix.panel_columns),
+      padded_columns_(round_up(columns, panel_columns_)),
+      // An odd number of cache lines, so that panels read side by side fall in different cache sets.
+      panel_stride_((ceil_div(groups_ * panel_columns_ * kGroupBytes, kCacheLine) | 1) * kCacheLine) {
+  kernel_ = &kernels().matrix.by_precision[static_cast<int>(precision_)];
+  const int64_t header = round_up(2 * padded_columns_ * kGroupBytes, kCacheLine);
+  memory_ = allocate(header + padded_columns_ / panel_columns_ * panel_stride_, context);
+  panels_ = memory_.data() + header;
+}
+
+PackedMatrix::PackedMatrix(const StoredTensor& weights, int64_t first_row, int64_t columns, Precision precision,
+                           Context* context)
+    : PackedMatrix(columns, weights.row_size(), precision, context) {
+  fill(weights, first_row, context);
+}
+
+void PackedMatrix::fill(const StoredTensor& weights, int64_t first_row, Context* context) {
+  const Buffer floats = allocate(depth_ * kGroupBytes, context);
+  const Buffer converted = allocate(groups_ * kGroupBytes, context);
+  std::byte* values = converted.data();
+  float* scales = memory_.as<float>();
+  float* sums = scales + padded_columns_;
+  const int64_t groups = groups_;
+  const int64_t group_stride = panel_columns_ * kGroupBytes;
+  for (int64_t column = 0; column < padded_columns_; ++column) {
+    if (column == 0 || column == columns_) std::fill_n(values, groups * kGroupBytes, std::byte{0});
+    scales[column] =
+        column < columns_ ? convert_row(weights, first_row + column, precision_, floats.as<float>(), values) : 0;
+    const auto* bytes = converted.as<int8_t>();
+    sums[column] = precision_ == Precision::int8 ? static_cast<float>(std::accumulate(bytes, bytes + depth_, 0)) : 0;
+    std::byte* to = panels_ + column / panel_columns_ * panel_stride_ + column % panel_columns_ * kGroupBytes;
+    for (int64_t group = 0; group < groups; ++group) {
+      std::memcpy(to + group * group_stride, values + group * kGroupBytes, kGroupBytes);
+    }
+  }
+}
+
+void PackedMatrix::fill_transposed(ConstRows weights) {
+  for (int64_t first = 0; first < columns_; first += panel_columns_) {
+    auto* panel = reinterpret_cast<float*>(panels_ + first / panel_columns_ * panel_stride_);
+    const int64_t width = std::min(panel_columns_, columns_ - first);
+    if (width < panel_columns_) std::fill_n(panel, depth_ * panel_columns_, 0.0F);
+    kernels().windows.copy_patches(
+        {weights.data + first, weights.stride, 0, width, 1, 1, depth_, width, panel, panel_columns_}, 0);
+  }
+}
+
+StagedRows PackedMatrix::carve_staging(Carver& carver, int64_t rows) const {
+  const int64_t stride = padded_stride(depth_) * size_of(precision_);
+  return {carver.take<std::byte>(rows * stride), stride, carver.take<RowScale>(rows)};
+}
+
+}  // namespace brnn

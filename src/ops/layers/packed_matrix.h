@@ -1,0 +1,139 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/context.h"
+#include "base/stored_tensor.h"
+#include "kernels/kernels.h"
+
+namespace brnn {
+
+// Rows of floats, `stride` apart.
+template <class Float>
+struct RowsOf {
+  Float* data = nullptr;
+  int64_t stride = 0;
+
+  Float* operator[](int64_t row) const { return data + row * stride; }
+  RowsOf from(int64_t row, int64_t column = 0) const { return {data ? data + row * stride + column : data, stride}; }
+  operator RowsOf<const Float>() const { return {data, stride}; }  // NOLINT(google-explicit-constructor)
+};
+using Rows = RowsOf<float>;
+using ConstRows = RowsOf<const float>;
+
+// A stride for rows of scratch memory: aligned, with the slack that kernels need, and off the powers of two at which
+// rows would compete for the same cache sets.
+constexpr int64_t padded_stride(int64_t floats) { return round_up(floats, kMaxLanes) + kMaxLanes; }
+
+// Input rows in a matrix's precision.
+struct StagedRows {
+  std::byte* data;
+  int64_t stride;
+  RowScale* scales;
+};
+
+// Hands out consecutive, aligned parts of one piece of scratch memory. Without memory, it only adds up their sizes.
+class Carver {
+ public:
+  explicit Carver(std::byte* memory = nullptr) : memory_(memory) {}
+
+  template <class T>
+  T* take(int64_t count) {
+    T* part = memory_ ? reinterpret_cast<T*>(memory_ + used_) : nullptr;
+    used_ += round_up(count * static_cast<int64_t>(sizeof(T)), kCacheLine);
+    return part;
+  }
+  Rows take_rows(int64_t count, int64_t width) {
+    return {take<float>(count * padded_stride(width)), padded_stride(width)};
+  }
+  int64_t used() const { return used_; }
+
+ private:
+  std::byte* memory_;
+  int64_t used_ = 0;
+};
+
+// Memory for each worker, in which it lays out a `Parts(Carver&)` of its own.
+template <class LayOut>
+class WorkerScratch {
+ public:
+  WorkerScratch(Context& context, int workers, const LayOut& lay_out) : lay_out_(lay_out) {
+    Carver sizer;
+    lay_out(sizer);
+    bytes_ = sizer.used();
+    memory_ = context.scratch(bytes_ * workers);
+  }
+  auto operator[](int worker) const {
+    Carver carver(memory_.data() + worker * bytes_);
+    return lay_out_(carver);
+  }
+
+ private:
+  LayOut lay_out_;
+  int64_t bytes_;
+  Buffer memory_;
+};
+
+// Weights in the layout of kernels/matrix.h: `columns` outputs, each a dot product with `depth` inputs.
+class PackedMatrix {
+ public:
+  // With no weights yet. The memory is the context's if there is one.
+  PackedMatrix(int64_t columns, int64_t depth, Precision precision, Context* context);
+  // From that many rows of `weights`.
+  PackedMatrix(const StoredTensor& weights, int64_t first_row, int64_t columns, Precision precision, Context* context);
+
+  // Takes all the weights from rows of a tensor, one for each column.
+  void fill(const StoredTensor& weights, int64_t first_row, Context* context);
+  // Takes all the weights of a float32 matrix from `depth` rows of `columns` values.
+  void fill_transposed(ConstRows weights);
+
+  int64_t columns() const { return columns_; }
+  int64_t depth() const { return depth_; }
+  Precision precision() const { return precision_; }
+  int64_t panel_columns() const { return panel_columns_; }
+  // A rough cost of one input row, for deciding on threads.
+  double cycles_per_row() const {
+    return static_cast<double>(columns_ * depth_) / (precision_ == Precision::fp32 ? 16 : 32);
+  }
+
+  StagedRows carve_staging(Carver& carver, int64_t rows) const;
+  void stage(const float* row, const StagedRows& staged, int64_t index) const {
+    staged.scales[index] = kernel_->stage(row, depth_, staged.data + index * staged.stride);
+  }
+  // Stages `count` rows in `room`, unless they can be used where they are.
+  StagedRows stage(ConstRows rows, int64_t count, const StagedRows& room) const {
+    if (precision_ == Precision::fp32) {
+      return {reinterpret_cast<std::byte*>(const_cast<float*>(rows.data)), rows.stride * kGroupBytes, nullptr};
+    }
+    for (int64_t row = 0; row < count; ++row) stage(rows[row], room, row);
+    return room;
+  }
+
+  // y = addend + x * w, for `columns` columns from `first_column` (the start of a panel) on. `addend` and `y` point at
+  // column 0. `columns` may run on to the end of a panel, where the weights are zero.
+  void multiply(const StagedRows& x, int64_t rows, ConstRows addend, Rows y, int64_t first_column, int64_t columns,
+                bool backwards = false) const {
+    const float* scales = memory_.as<float>() + first_column;
+    const int64_t panel = first_column == 0 ? 0 : first_column / panel_columns_;
+    kernel_->multiply({x.data, x.stride, x.scales, panels_ + panel * panel_stride_, panel_stride_, scales,
+                       scales + padded_columns_, addend.from(0, first_column).data, addend.stride,
+                       y.data + first_column, y.stride, rows, columns, groups_, backwards});
+  }
+  void multiply(const StagedRows& x, int64_t rows, ConstRows addend, Rows y) const {
+    multiply(x, rows, addend, y, 0, columns_);
+  }
+
+ private:
+  const MatrixKernel* kernel_;
+  Precision precision_;
+  int64_t columns_;
+  int64_t depth_;
+  int64_t groups_;
+  int64_t panel_columns_;
+  int64_t padded_columns_;
+  int64_t panel_stride_;
+  Buffer memory_;  // each column's scale, each column's sum, then the panels
+  std::byte* panels_;
+};
+
+}  // namespace brnn

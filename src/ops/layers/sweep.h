@@ -1,0 +1,97 @@
+// The time loop of one direction.
+#pragma once
+
+#include <cstdint>
+
+#include "base/context.h"
+#include "ops/layers/cell.h"
+#include "ops/layers/packed_matrix.h"
+
+namespace brnn {
+
+// An array with an entry, or a row of them, for each step and each row of the batch.
+template <class T>
+struct Grid {
+  T* data = nullptr;
+  int64_t step_stride = 0;
+  int64_t row_stride = 0;
+
+  T* at(int64_t step, int64_t row) const { return data + step * step_stride + row * row_stride; }
+};
+
+// A row of the batch. Rows run longest first, so that those which have a given step are always the first few.
+struct BatchRow {
+  int64_t length;
+  int64_t index;
+};
+
+// One direction's part in a call, all of it checked.
+struct Direction {
+  const Cell* cell;
+  bool is_reverse;
+  int64_t units;
+
+  // The gates' inputs are x * w + bias; or with no w, x itself; or with ids, those rows of `table`.
+  Grid<const float> x;
+  const PackedMatrix* w;
+  const float* bias;
+  Grid<const int64_t> ids;
+  ConstRows table;
+
+  const PackedMatrix* r;
+  const PackedMatrix* r_candidate;  // of a GRU that resets first
+  const float* extra;
+  ConstRows initial_h;
+  ConstRows initial_c;
+  Grid<const Bool> mask;
+  bool repeats_masked;
+  ConstRows initial_y;  // what is repeated before the first real step
+
+  // Steps [first_step, last_step) run, and [first_kept, last_kept) go to y, which starts with the first of them.
+  int64_t first_step;
+  int64_t last_step;
+  int64_t first_kept;
+  int64_t last_kept;
+  Grid<float> y;
+  // The final state is the one before this step, if the sweep gets there.
+  int64_t saved_step;
+  Rows final_h;
+  Rows final_c;
+};
+
+// Runs a direction over some rows. Inputs are projected a block of steps at a time, which makes that work a matrix
+// product and keeps its memory bounded.
+class Sweep {
+ public:
+  // No sweep takes more rows, so that its gates stay in cache.
+  static constexpr int64_t kMaxRows = 48;
+
+  // Lays out memory for up to `rows` rows.
+  Sweep(const Direction& direction, int64_t rows, Carver& carver);
+
+  void run(Context& context, const Direction& direction, std::span<const BatchRow> rows);
+
+ private:
+  void start();
+  int64_t rows_at(int64_t step, int64_t guess) const;
+  bool is_real(int64_t step, int64_t row) const { return !d_->mask.data || *d_->mask.at(step, rows_[row].index) != 0; }
+  void feed(int64_t step, int64_t rows, int64_t first_gate_row);
+  void advance(int64_t step, int64_t rows, Rows gates);
+  void add_product(const PackedMatrix& matrix, Rows state, int64_t rows, ConstRows addend, Rows gates);
+  void emit(int64_t step, int64_t rows) const;
+  void save_state() const;
+
+  const Direction* d_ = nullptr;
+  std::span<const BatchRow> rows_;
+  int64_t capacity_;  // rows of gates
+  Rows gates_;
+  Rows h_;
+  Rows c_;  // an LSTM's cells, or what a GRU's recurrent product gives or takes
+  float* gru_bias_;
+  bool* has_output_;
+  StagedRows staged_x_{};
+  StagedRows staged_h_;
+  bool backwards_ = false;
+};
+
+}  // namespace brnn
