@@ -8,6 +8,8 @@ namespace brnn::api {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+// Nested graphs load and run by recursion, which must fit a thread's stack.
+constexpr int kMostGraphDepth = 256;
 
 LoadOptions read_options(const brnn_options* given) {
   if (!given) return {};
@@ -16,6 +18,8 @@ LoadOptions read_options(const brnn_options* given) {
     fail_input("threads is ", options.threads, ", expected 1 to ", kMaxThreads);
   if (options.max_tensor_bytes < 0 || options.max_loop_trips < 0 || options.max_graph_depth < 0)
     fail_input("a limit is negative");
+  if (options.max_graph_depth > kMostGraphDepth)
+    fail_input("max_graph_depth is ", options.max_graph_depth, ", expected at most ", kMostGraphDepth);
   return {options.threads,
           read_precision(options.precision),
           options.max_graph_depth,

@@ -7,6 +7,10 @@
 #include "base/platform.h"
 #include "base/shape.h"
 
+#ifdef BRNN_ADDRESS_SANITIZER
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace brnn {
 namespace {
 
@@ -17,6 +21,14 @@ constexpr int64_t kHugeBytes = int64_t{16} << 20;
 
 // A small tensor must not tie up a large buffer, or the next large tensor needs another.
 bool is_fair_fit(int64_t capacity, int64_t bytes) { return capacity >= bytes && capacity <= 8 * bytes + 4096; }
+
+// Tells AddressSanitizer how much of a block is in use, or it would miss overruns and stale reads of recycled memory.
+void mark_in_use([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes, [[maybe_unused]] int64_t capacity) {
+#ifdef BRNN_ADDRESS_SANITIZER
+  ASAN_POISON_MEMORY_REGION(data, static_cast<size_t>(capacity));
+  ASAN_UNPOISON_MEMORY_REGION(data, static_cast<size_t>(bytes));
+#endif
+}
 
 }  // namespace
 
@@ -29,8 +41,10 @@ Buffer::Buffer(int64_t bytes) {
 
 void Buffer::drop(Block* block) noexcept {
   if (block->home && block->home->idle_.size() < Workspace::kMaxIdle) {
+    mark_in_use(block + 1, 0, block->capacity);
     block->home->idle_.push_back(block);
   } else {
+    mark_in_use(block + 1, block->capacity, block->capacity);
     platform::deallocate(block->allocation, block->capacity + kOverhead);
   }
 }
@@ -55,6 +69,7 @@ Buffer Workspace::take(int64_t bytes) {
     buffer.block_ = idle_[best];
     buffer.block_->handles = 1;
     idle_.erase(idle_.begin() + static_cast<ptrdiff_t>(best));
+    mark_in_use(buffer.data(), bytes, buffer.capacity());
     return buffer;
   }
   // Replacing a buffer that was a little too small keeps changing shapes from adding up.
@@ -62,6 +77,7 @@ Buffer Workspace::take(int64_t bytes) {
   if (wanted >= kHugeBytes) trim(kHugeBytes);
   buffer = Buffer(wanted >= kHugeBytes ? wanted : round_up(wanted + wanted / 8, kCacheLine));
   buffer.block_->home = this;
+  mark_in_use(buffer.data(), bytes, buffer.capacity());
   return buffer;
 }
 

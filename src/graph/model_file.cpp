@@ -1,5 +1,6 @@
 #include "graph/model_file.h"
 
+#include <algorithm>
 #include <bit>
 #include <cerrno>
 #include <cstdio>
@@ -49,6 +50,22 @@ void verify_checksum(std::span<const std::byte> file, std::span<const std::byte>
 #endif
 }
 
+// As safetensors demands. Were tensors to overlap, a small file could fill any amount of memory with copies.
+void verify_no_gap_or_overlap(const Fields& header, std::span<const std::byte> data) {
+  std::vector<std::pair<const std::byte*, size_t>> parts;
+  for (const std::string& name : header.keys()) {
+    if (name == kMetadata) continue;
+    const std::span<const std::byte> part = data_of(header.child(name), data);
+    parts.emplace_back(part.data(), part.size());
+  }
+  std::ranges::sort(parts);
+  const std::byte* end = data.data();
+  for (const auto& [start, size] : parts) {
+    if (start != end) fail_model("it is damaged: its tensors overlap or leave a gap at byte ", end - data.data());
+    end += size;
+  }
+}
+
 StoredTensor read_tensor(const std::string& name, const Fields& entry, std::span<const std::byte> data) {
   using Type = std::pair<DType, Precision>;
   const auto [dtype, precision] = entry.choice<Type>("dtype", {{"F32", {DType::float32, Precision::fp32}},
@@ -88,6 +105,7 @@ ModelFile::ModelFile(std::span<const std::byte> bytes) {
                kVersion, ": the file is newer than the runtime (upgrade brnn_rt), or damaged");
   }
   verify_checksum(bytes, data_of(header.child(kChecksum), data));
+  verify_no_gap_or_overlap(header, data);
 
   for (const std::string& name : header.keys()) {
     if (name != kMetadata && name != kChecksum) tensors_.emplace(name, read_tensor(name, header.child(name), data));

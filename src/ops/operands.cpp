@@ -3,16 +3,6 @@
 #include <vector>
 
 namespace brnn {
-namespace {
-
-bool is_given_twice(const Call& call, size_t index) {
-  for (size_t other = 0; other < call.input_count(); ++other) {
-    if (other != index && call.optional(other) == call.optional(index)) return true;
-  }
-  return false;
-}
-
-}  // namespace
 
 Shape axis_list(const Call& call, size_t index) {
   expect_type(call, index, DType::int64);
@@ -41,8 +31,7 @@ uint32_t axis_bits(const Shape& axes, int rank) {
 Tensor& output_over(Call& call, std::initializer_list<size_t> candidates, DType dtype, const Shape& shape) {
   for (const size_t index : candidates) {
     const Tensor& input = call.input(index);
-    if (call.may_overwrite(index) && input.dtype() == dtype && input.count() == shape.checked_count() &&
-        !is_given_twice(call, index)) {
+    if (call.may_overwrite(index) && input.dtype() == dtype && input.count() == shape.checked_count()) {
       return call.set_output(0, input.view(shape));
     }
   }
