@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+# Starts the name of every value that the source model does not have.
+MADE_UP = "~"
 
 
 @dataclass
@@ -20,6 +24,12 @@ class Node:
     attrs: dict[str, Any] = field(default_factory=dict)
     name: str = ""
 
+    def input(self, index: int) -> str:
+        return self.inputs[index] if index < len(self.inputs) else ""
+
+    def output(self, index: int) -> str:
+        return self.outputs[index] if index < len(self.outputs) else ""
+
     def subgraphs(self) -> list[Graph]:
         return [value for value in self.attrs.values() if isinstance(value, Graph)]
 
@@ -29,6 +39,13 @@ class Graph:
     inputs: list[str]
     outputs: list[str]
     nodes: list[Node]
+
+    def rename(self, names: dict[str, str]) -> None:
+        """Renames values that the nodes compute."""
+        self.outputs = [names.get(name, name) for name in self.outputs]
+        for node in self.nodes:
+            node.inputs = [names.get(name, name) for name in node.inputs]
+            node.outputs = [names.get(name, name) for name in node.outputs]
 
     def walk(self) -> Iterator[Graph]:
         """This graph and all that are nested in it."""
@@ -61,3 +78,25 @@ class Program:
     metadata: dict[str, Any] = field(default_factory=dict)
     # What the passes did, for the conversion's summary.
     notes: list[str] = field(default_factory=list)
+    fusions: Counter[str] = field(default_factory=Counter)
+    # For a float constant that the source stored as integers: the spacing of its values, broadcast to its shape.
+    spacings: dict[str, NDArray[np.float32]] = field(default_factory=dict)
+    # How many more bytes constant folding may make.
+    folding_budget: int = 1 << 30
+    names_made: int = 0
+
+    def fresh_name(self) -> str:
+        self.names_made += 1
+        return f"{MADE_UP}{self.names_made}"
+
+    def graphs(self) -> Iterator[Graph]:
+        """Every graph of the program, those for streams included."""
+        pending: list[Any] = [self.time, self.graph]
+        while pending:
+            item = pending.pop()
+            if isinstance(item, Graph):
+                yield from item.walk()
+            elif isinstance(item, dict):
+                pending.extend(item.values())
+            elif isinstance(item, list | tuple):
+                pending.extend(item)

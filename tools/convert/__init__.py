@@ -1,0 +1,90 @@
+"""Converts ONNX models to .brnn files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+import brnn_rt
+
+from .fusions import FUSIONS, fuse
+from .limits import Limits
+from .lower import lower
+from .program import Program
+from .prune import prune
+from .quantise import PRECISIONS, mark_float_layers, quantise
+from .scans import describe_scans
+from .simplify import simplify
+from .source import Source, SourceModel, read_source
+from .summary import Summary, summarise
+from .writer import serialise, write_atomically
+
+__all__ = ["FUSIONS", "Limits", "Summary", "build_program", "convert", "convert_to_bytes"]
+
+
+class Options(TypedDict, total=False):
+    # Overrides the time axis that is found.
+    time_axis: Any
+    # Stored in the file as it is. It must be JSON.
+    metadata: Mapping[str, Any] | None
+    # Accepts a float64 model, which is then computed in float32.
+    narrow_float64: bool
+    # The names of the fusions to apply. By default, all of FUSIONS.
+    fusions: Collection[str] | None
+    limits: Limits | None
+
+
+def convert(
+    source: Source,
+    destination: str | os.PathLike[str],
+    precision: str = "fp32",
+    *,
+    check: Callable[[bytes], object] | None = None,
+    **options: Unpack[Options],
+) -> Summary:
+    """Writes the whole file or nothing. `check` is given its bytes first, and may raise to stop that."""
+    model, path = read_source(source), Path(destination)
+    program = _build(model, precision, options)
+    if path.exists() and any(file.exists() and path.samefile(file) for file in model.files):
+        raise brnn_rt.InputError(f"{path} is part of the source model; choose another destination")
+    content, depth = serialise(program), (options.get("limits") or Limits()).max_graph_depth
+    try:
+        brnn_rt.load(content, threads=1, limits=brnn_rt.Limits(max_graph_depth=depth))
+    except brnn_rt.ModelError as error:
+        raise model.error(f"cannot be converted: {error}") from error
+    if check:
+        check(content)
+    write_atomically(path, content)
+    return summarise(program, path, len(content))
+
+
+def convert_to_bytes(source: Source, precision: str = "fp32", **options: Unpack[Options]) -> bytes:
+    return serialise(build_program(source, precision, **options))
+
+
+def build_program(source: Source, precision: str = "fp32", **options: Unpack[Options]) -> Program:
+    return _build(read_source(source), precision, options)
+
+
+def _build(source: SourceModel, precision: str, options: Options) -> Program:
+    fusions = FUSIONS if (chosen := options.get("fusions")) is None else chosen
+    _check_names("option", options, Options.__annotations__)
+    _check_names("precision", [precision], PRECISIONS)
+    _check_names("fusion", fusions, FUSIONS)
+    program = lower(source, options.get("limits") or Limits(), options.get("narrow_float64", False))
+    program.metadata = {"source": source.properties(), **(options.get("metadata") or {})}
+    simplify(program)
+    fuse(program, fusions)
+    describe_scans(program)
+    mark_float_layers(program)
+    quantise(program, precision)
+    prune(program)
+    return program
+
+
+def _check_names(kind: str, given: Collection[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise brnn_rt.InputError(f"{name!r} is no {kind} of the converter; choose from {', '.join(known)}")
