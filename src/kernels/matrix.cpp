@@ -1,59 +1,11 @@
 #include "kernels/matrix.h"
 
-#include "kernels/integer_ops.h"
+#include "kernels/overlap.h"
 #include "kernels/staging.h"
+#include "kernels/tile.h"
 
 namespace brnn::BRNN_ISA {
 namespace {
-
-// With six rows, a panel's sums fill three quarters of the registers.
-constexpr int kPanelVectors = kRegisters / 8;
-constexpr int64_t kPanelColumns = kPanelVectors * kLanes;
-constexpr int64_t kVectorBytes = kLanes * kGroupBytes;
-
-template <class Vector>
-BRNN_INLINE Vector broadcast_group(const std::byte* from) {
-  typename Vector::value_type group;
-  std::memcpy(&group, from, sizeof group);
-  return Vector(group);
-}
-
-template <class Vector>
-BRNN_INLINE Vector load_groups(const std::byte* from) {
-  return Vector::load_unaligned(reinterpret_cast<const typename Vector::value_type*>(from));
-}
-
-// Without this, GCC moves an integer sum to a new register on each addition, and spills.
-template <class Vector>
-BRNN_INLINE void pin([[maybe_unused]] Vector& values) {
-#if XSIMD_WITH_SSE2 && !XSIMD_WITH_EMULATED
-  asm("" : "+v"(values.data));
-#endif
-}
-
-struct Float32 {
-  using Vector = Floats;
-  static constexpr int kValuesPerGroup = 1;
-  static constexpr int kMaxRows = XSIMD_WITH_NEON64 || kLanes > 4 ? 6 : 4;
-  BRNN_INLINE static Vector arrange(Vector w) { return w; }
-  BRNN_INLINE static Vector dot(Vector sums, Vector x, Vector w) { return xsimd::fma(x, w, sums); }
-};
-
-struct Int16 {
-  using Vector = Ints;
-  static constexpr int kValuesPerGroup = 2;
-  static constexpr int kMaxRows = kFusedInt16 || kLanes > 4 ? 6 : 4;
-  BRNN_INLINE static Vector arrange(Vector w) { return arrange_int16(w); }
-  BRNN_INLINE static Vector dot(Vector sums, Vector x, Vector w) { return dot_int16(sums, x, w); }
-};
-
-struct Int8 {
-  using Vector = Ints;
-  static constexpr int kValuesPerGroup = 4;
-  static constexpr int kMaxRows = kFusedInt8 ? 6 : 4;
-  BRNN_INLINE static Vector arrange(Vector w) { return w; }
-  BRNN_INLINE static Vector dot(Vector sums, Vector x, Vector w) { return dot_int8(sums, x, w); }
-};
 
 // Fewer rows take more panels at once, for enough independent sums to hide the multiplier's latency.
 template <class Kind>
@@ -62,66 +14,6 @@ constexpr int max_panels(int rows) {
   const int panels = (vectors > 12 ? 12 : vectors) / kPanelVectors;
   return panels > 1 ? panels : 1;
 }
-
-template <class Kind, int Rows, int Vectors>
-struct Tile {
-  using Vector = typename Kind::Vector;
-  static constexpr bool kIsFloat = Kind::kValuesPerGroup == 1;
-
-  Vector sums[Rows][Vectors];
-
-  template <class Visit>
-  BRNN_INLINE static void for_each_sum(const Visit& visit) {
-    unrolled<Rows * Vectors>([&](int index) BRNN_INLINE_LAMBDA { visit(index / Vectors, index % Vectors); });
-  }
-
-  BRNN_INLINE void accumulate(const std::byte* x, int64_t x_stride, const std::byte* w, int64_t panel_stride,
-                              int64_t groups) {
-    const auto weights = [&](int vector) BRNN_INLINE_LAMBDA {
-      const int64_t offset = vector / kPanelVectors * panel_stride + vector % kPanelVectors * kVectorBytes;
-      return Kind::arrange(load_groups<Vector>(w + offset));
-    };
-    const auto input = [&](int row) BRNN_INLINE_LAMBDA { return broadcast_group<Vector>(x + row * x_stride); };
-    const auto add = [&](int row, int vector, Vector a, Vector b) BRNN_INLINE_LAMBDA {
-      Vector sum = Kind::dot(sums[row][vector], a, b);
-      if constexpr (!kIsFloat) pin(sum);
-      sums[row][vector] = sum;
-    };
-#pragma GCC unroll 2
-    for (int64_t group = 0; group < groups; ++group, x += kGroupBytes, w += kPanelVectors * kVectorBytes) {
-      // The shorter side stays in registers, and the longer passes through one.
-      if constexpr (Rows < Vectors) {
-        Vector inputs[Rows];
-        unrolled<Rows>([&](int row) BRNN_INLINE_LAMBDA { inputs[row] = input(row); });
-        unrolled<Vectors>([&](int vector) BRNN_INLINE_LAMBDA {
-          Vector b = weights(vector);
-          if constexpr (Rows > 1) pin(b);
-          unrolled<Rows>([&](int row) BRNN_INLINE_LAMBDA { add(row, vector, inputs[row], b); });
-        });
-      } else {
-        Vector panel[Vectors];
-        unrolled<Vectors>([&](int vector) BRNN_INLINE_LAMBDA { panel[vector] = weights(vector); });
-        unrolled<Rows>([&](int row) BRNN_INLINE_LAMBDA {
-          const Vector a = input(row);
-          unrolled<Vectors>([&](int vector) BRNN_INLINE_LAMBDA { add(row, vector, a, panel[vector]); });
-        });
-      }
-    }
-  }
-
-  BRNN_INLINE Floats result(const Product& p, int64_t first_row, int64_t column, int row, int vector,
-                            Floats addend) const {
-    if constexpr (kIsFloat) {
-      return sums[row][vector] + addend;
-    } else {
-      const RowScale& x = p.x_scales[first_row + row];
-      const int64_t at = column + vector * kLanes;
-      Floats sum = xsimd::to_float(sums[row][vector]);
-      if constexpr (Kind::kValuesPerGroup == 4) sum = xsimd::fnma(Floats(x.zero), load(p.w_sums + at), sum);
-      return xsimd::fma(sum * load(p.w_scales + at), Floats(x.scale), addend);
-    }
-  }
-};
 
 // The last columns of a matrix, from a tile's results in memory.
 [[gnu::noinline]] void finish_part(const Product& p, const Floats* results, int64_t vectors, int64_t first_row,
@@ -149,7 +41,6 @@ alignas(64) constexpr float kZeros[12 * kLanes] = {};
 // `tiles` tiles, one below the other.
 template <class Kind, int Rows, int Vectors>
 void multiply_tiles(const Product& product, int64_t first_row, int64_t tiles, int64_t panel) {
-  using Sums = Tile<Kind, Rows, Vectors>;
   const Product p = product;  // or each store would make the compiler read it again
   const int64_t column = panel * kPanelColumns;
   const bool is_whole = column + Vectors * kLanes <= p.columns;
@@ -164,13 +55,10 @@ void multiply_tiles(const Product& product, int64_t first_row, int64_t tiles, in
       addend = y = reinterpret_cast<float*>(part);
       addend_stride = y_stride = Vectors * kLanes;
     }
-    Sums tile;
-    Sums::for_each_sum([&](int row, int vector) BRNN_INLINE_LAMBDA { tile.sums[row][vector] = {0}; });
-    tile.accumulate(p.x + first_row * p.x_stride, p.x_stride, p.w + panel * p.panel_stride, p.panel_stride, p.groups);
-    Sums::for_each_sum([&](int row, int vector) BRNN_INLINE_LAMBDA {
-      const Floats added = load(addend + row * addend_stride + vector * kLanes);
-      store(y + row * y_stride + vector * kLanes, tile.result(p, first_row, column, row, vector, added));
-    });
+    Tile<Kind, Rows, Vectors> tile;
+    tile.clear();
+    tile.add_groups(Operands::of(p, first_row, panel), p.groups);
+    tile.finish(p, first_row, column, addend, addend_stride, y, y_stride);
     if (!is_whole) [[unlikely]] {
       finish_part(product, part, Vectors, first_row, Rows, column);
     }
@@ -213,11 +101,9 @@ struct Split {
 };
 
 template <class Kind>
-void multiply(const Product& p) {
+BRNN_INLINE void multiply_rows(const Product& p, const Split rows) {
   static constexpr TileTable<Kind> kTiles;
-  if (p.rows == 0 || p.columns == 0) return;
   const int64_t vectors = (p.columns + kLanes - 1) / kLanes;
-  const Split rows(p.rows, Kind::kMaxRows);
   const Split panels((vectors + kPanelVectors - 1) / kPanelVectors, max_panels<Kind>(rows.size + (rows.longer > 0)));
   for (int64_t index = 0; index < panels.parts; ++index) {
     const int64_t part = p.backwards ? panels.parts - 1 - index : index;
@@ -229,16 +115,23 @@ void multiply(const Product& p) {
   }
 }
 
+template <class Kind>
+void multiply(const Product& p) {
+  if (p.rows == 0 || p.columns == 0) return;
+  // One row is a recurrent step, too short to pay for working out its split each time.
+  p.rows == 1 ? multiply_rows<Kind>(p, Split(1, 1)) : multiply_rows<Kind>(p, Split(p.rows, Kind::kMaxRows));
+}
+
 // The tile of a large product, on operands that stay in the first-level cache.
 template <class Kind>
 int64_t spin(int64_t rounds) {
   constexpr int64_t kGroups = 96;
   alignas(64) std::byte operands[kGroups * kPanelVectors * kVectorBytes] = {};
   Tile<Kind, Kind::kMaxRows, kPanelVectors> tile;
-  tile.for_each_sum([&](int row, int vector) BRNN_INLINE_LAMBDA { tile.sums[row][vector] = {0}; });
+  tile.clear();
   for (int64_t round = 0; round < rounds; ++round) {
     asm volatile("" : : "r"(operands) : "memory");
-    tile.accumulate(operands, kGroups * kGroupBytes, operands, 0, kGroups);
+    tile.add_groups({operands, kGroups * kGroupBytes, operands, 0}, kGroups);
   }
   tile.for_each_sum([&](int row, int vector) BRNN_INLINE_LAMBDA {
     std::memcpy(operands + (row * kPanelVectors + vector) * kVectorBytes, &tile.sums[row][vector], kVectorBytes);
@@ -247,11 +140,17 @@ int64_t spin(int64_t rounds) {
   return rounds * kGroups * Kind::kValuesPerGroup * Kind::kMaxRows * kPanelColumns;
 }
 
+template <class Kind>
+constexpr MatrixKernel kernel_for(decltype(MatrixKernel::stage) stage) {
+  MatrixKernel kernel{multiply<Kind>, stage, spin<Kind>, nullptr};
+  // Where it has been measured to pay. An int8 step is bound by its arithmetic already.
+  if constexpr (kLanes == 8 && Kind::kValuesPerGroup < 4) kernel.multiply_beside = multiply_beside<Kind>;
+  return kernel;
+}
+
 }  // namespace
 
-extern const MatrixKernels kMatrix = {kPanelColumns,
-                                      {{multiply<Float32>, stage_float, spin<Float32>},
-                                       {multiply<Int16>, stage_int16, spin<Int16>},
-                                       {multiply<Int8>, stage_int8, spin<Int8>}}};
+extern const MatrixKernels kMatrix = {
+    kPanelColumns, {kernel_for<Float32>(stage_float), kernel_for<Int16>(stage_int16), kernel_for<Int8>(stage_int8)}};
 
 }  // namespace brnn::BRNN_ISA

@@ -44,12 +44,28 @@ struct Product {
   bool backwards;
 };
 
+// A product that is done a piece at a time, beside others. Its addend is a bias, and its columns fill whole panels.
+struct SideProduct {
+  static constexpr int64_t kRowMultiple = 4;
+  static constexpr int64_t kMaxRows = 48;
+
+  Product product;
+  // The next piece.
+  int64_t column;
+  int64_t group;
+  int64_t row;
+  alignas(64) std::byte sums[kMaxRows * kMaxLanes * kGroupBytes];
+};
+
 struct MatrixKernel {
   void (*multiply)(const Product& product);
   // Writes a row as `multiply` reads it, rounded up to kMaxLanes values.
   RowScale (*stage)(const float* row, int64_t count, std::byte* staged);
   // Does `rounds` rounds of multiply-adds with no wait for memory, and returns how many that was.
   int64_t (*spin)(int64_t rounds);
+  // Multiplies one row, with an addend and whole panels, and advances `side` while the row's weights are on their
+  // way. With no row, it takes `side` to the end of a panel. May be null.
+  void (*multiply_beside)(const Product* row, SideProduct& side);
 };
 
 struct MatrixKernels {

@@ -56,7 +56,7 @@ void apply_blocks(const Linear& layer, Context& context, ConstRows x, const Gath
     const auto [gathered, room] = scratch[worker];
     if (gather) (*gather)(first, count, gathered);
     const StagedRows staged = w.stage(gather ? gathered : x.from(first), count, room);
-    w.multiply(staged, count, {layer.bias, 0}, y.from(first), first_column, columns);
+    w.kernel().multiply(w.product(staged, count, {layer.bias, 0}, y.from(first), first_column, columns));
     activate(layer.activation, y.from(first, first_column), count, columns);
   });
 }

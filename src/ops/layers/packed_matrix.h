@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/context.h"
@@ -90,6 +91,10 @@ class PackedMatrix {
   int64_t columns() const { return columns_; }
   int64_t depth() const { return depth_; }
   Precision precision() const { return precision_; }
+  const MatrixKernel& kernel() const { return *kernel_; }
+  int64_t bytes() const { return memory_.capacity(); }
+  // The columns and the zeros after them, as far as a row of scratch memory has room: a partial vector is slow.
+  int64_t whole_columns() const { return std::min(round_up(columns_, kMaxLanes), padded_columns_); }
   int64_t panel_columns() const { return panel_columns_; }
   // A rough cost of one input row, for deciding on threads.
   double cycles_per_row() const {
@@ -111,16 +116,28 @@ class PackedMatrix {
 
   // y = addend + x * w, for `columns` columns from `first_column` (the start of a panel) on. `addend` and `y` point at
   // column 0. `columns` may run on to the end of a panel, where the weights are zero.
-  void multiply(const StagedRows& x, int64_t rows, ConstRows addend, Rows y, int64_t first_column, int64_t columns,
-                bool backwards = false) const {
+  Product product(const StagedRows& x, int64_t rows, ConstRows addend, Rows y, int64_t first_column, int64_t columns,
+                  bool backwards = false) const {
     const float* scales = memory_.as<float>() + first_column;
     const int64_t panel = first_column == 0 ? 0 : first_column / panel_columns_;
-    kernel_->multiply({x.data, x.stride, x.scales, panels_ + panel * panel_stride_, panel_stride_, scales,
-                       scales + padded_columns_, addend.from(0, first_column).data, addend.stride,
-                       y.data + first_column, y.stride, rows, columns, groups_, backwards});
+    return {x.data,
+            x.stride,
+            x.scales,
+            panels_ + panel * panel_stride_,
+            panel_stride_,
+            scales,
+            scales + padded_columns_,
+            addend.from(0, first_column).data,
+            addend.stride,
+            y.data + first_column,
+            y.stride,
+            rows,
+            columns,
+            groups_,
+            backwards};
   }
   void multiply(const StagedRows& x, int64_t rows, ConstRows addend, Rows y) const {
-    multiply(x, rows, addend, y, 0, columns_);
+    kernel_->multiply(product(x, rows, addend, y, 0, columns_));
   }
 
  private:

@@ -300,7 +300,8 @@ class Recurrent final : public Op {
     const int64_t count = std::ssize(directions);
     const int64_t groups = round_up(ceil_div(sizes.batch, Sweep::kMaxRows), ceil_div(workers, count));
     const int64_t group_size = ceil_div(sizes.batch, groups);
-    const WorkerScratch sweeps(context, workers, [&](Carver& carver) { return Sweep(first, group_size, carver); });
+    const WorkerScratch sweeps(context, workers,
+                               [&](Carver& carver) { return Sweep(first, sizes.steps, group_size, carver); });
     context.parallel(count * ceil_div(sizes.batch, group_size), workers, [&](int64_t task, int worker) {
       const int64_t first_row = task / count * group_size;
       sweeps[worker].run(context, directions[task % count],

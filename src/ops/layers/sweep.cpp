@@ -12,15 +12,30 @@ void copy_or_clear(const float* from, int64_t count, float* to) {
   from ? std::copy_n(from, count, to) : std::fill_n(to, count, 0.0F);
 }
 
+// Whether steps wait for their weights, and the kernels can fill that wait with the projection.
+bool overlaps(const Direction& d, int64_t rows) {
+  constexpr int64_t kLeastBytes = 60 * 1024;
+  return rows == 1 && d.w && d.r->kernel().multiply_beside && d.w->precision() == d.r->precision() &&
+         d.r->bytes() >= kLeastBytes && !d.cell->resets_first();
+}
+
 }  // namespace
 
-Sweep::Sweep(const Direction& direction, int64_t rows, Carver& carver) {
+Sweep::Sweep(const Direction& direction, int64_t steps, int64_t rows, Carver& carver) {
   const int64_t width = direction.cell->gates() * direction.units;
-  const int64_t steps = direction.w ? std::clamp<int64_t>(kBlockFloats / width, kMaxRows, 4 * kMaxRows) / rows : 1;
-  capacity_ = steps * rows;
+  const bool is_overlapped = overlaps(direction, rows);
+  if (is_overlapped) {
+    // Nothing overlaps the first block's projection or the last block's steps, so a short sequence takes short blocks.
+    capacity_ = std::clamp<int64_t>(round_up(steps / 8, SideProduct::kRowMultiple), 16, SideProduct::kMaxRows);
+  } else {
+    capacity_ = direction.w ? std::clamp<int64_t>(kBlockFloats / width, kMaxRows, 4 * kMaxRows) / rows * rows : rows;
+  }
   gates_ = carver.take_rows(capacity_, width);
+  next_gates_ = is_overlapped ? carver.take_rows(capacity_, width) : gates_;
+  projection_ = is_overlapped ? carver.take<SideProduct>(1) : nullptr;
   h_ = carver.take_rows(rows, direction.units);
   c_ = carver.take_rows(rows, direction.cell->kind() == CellKind::gru ? width : direction.units);
+  bias_ = carver.take_rows(1, width).data;
   gru_bias_ = carver.take_rows(1, width).data;
   has_output_ = carver.take<bool>(rows);
   if (direction.w) staged_x_ = direction.w->carve_staging(carver, capacity_);
@@ -37,27 +52,31 @@ void Sweep::run(Context& context, const Direction& direction, std::span<const Ba
   int64_t step = direction.is_reverse ? last_step - 1 : direction.first_step;
   int64_t active = 0;
   bool is_saved = false;
+  Block block = feed(step, end, gates_);
+  project(block.rows, gates_, 0);
   while (step != end) {
-    int64_t block_end = step;
-    int64_t filled = 0;
-    for (int64_t count = active; block_end != end; block_end += stride) {
-      count = rows_at(block_end, count);
-      if (filled + count > capacity_) break;
-      feed(block_end, count, filled);
-      filled += count;
+    Block next{};
+    if (projection_) {
+      next = feed(block.end, end, next_gates_);
+      const int64_t columns = next.rows > 0 ? direction.w->whole_columns() : 0;
+      projection_->product = direction.w->product(staged_x_, next.rows, {bias_, 0}, next_gates_, 0, columns);
+      projection_->column = projection_->group = projection_->row = 0;
     }
-    if (direction.w) direction.w->multiply(staged_x_, filled, {direction.bias, 0}, gates_);
-
-    for (filled = 0; step != block_end; step += stride, filled += active) {
+    for (int64_t used = 0; step != block.end; step += stride, used += active) {
       if (step == direction.saved_step) {
         save_state();
         is_saved = true;
       }
       active = rows_at(step, active);
-      advance(step, active, gates_.from(filled));
+      advance(step, active, gates_.from(used));
       emit(step, active);
     }
-    if (step != end) context.checkpoint();
+    if (step == end) break;
+    context.checkpoint();
+    if (projection_) direction.w->kernel().multiply_beside(nullptr, *projection_);
+    block = projection_ ? next : feed(step, end, next_gates_);
+    project(block.rows, next_gates_, projection_ ? projection_->column : 0);
+    std::swap(gates_, next_gates_);
   }
   if (!is_saved) save_state();
 }
@@ -73,6 +92,10 @@ void Sweep::start() {
       std::fill_n(d.y.at(step - d.first_kept, index), d.units, 0.0F);
     }
   }
+  if (d.w) {
+    copy_or_clear(d.bias, d.w->columns(), bias_);
+    std::fill(bias_ + d.w->columns(), bias_ + gates_.stride, 0.0F);
+  }
   if (d.cell->kind() == CellKind::gru) {
     std::fill_n(gru_bias_, gates_.stride, 0.0F);
     copy_or_clear(d.extra, d.units, gru_bias_ + 2 * d.units);
@@ -85,25 +108,42 @@ int64_t Sweep::rows_at(int64_t step, int64_t guess) const {
   return guess;
 }
 
-void Sweep::feed(int64_t step, int64_t rows, int64_t first_gate_row) {
+// Stages the inputs of as many steps as fit, from `step` on; or, if they need no projection, copies them to `gates`.
+Sweep::Block Sweep::feed(int64_t step, int64_t end, Rows gates) {
   const Direction& d = *d_;
-  for (int64_t row = 0; row < rows; ++row) {
-    const int64_t index = rows_[row].index;
-    if (d.w) {
-      d.w->stage(d.x.at(step, index), staged_x_, first_gate_row + row);
-    } else {
-      const float* projected = d.ids.data ? d.table[*d.ids.at(step, index)] : d.x.at(step, index);
-      std::copy_n(projected, d.cell->gates() * d.units, gates_[first_gate_row + row]);
+  int64_t filled = 0;
+  for (int64_t count = 0; step != end; step += d.is_reverse ? -1 : 1) {
+    count = rows_at(step, count);
+    if (filled + count > capacity_) break;
+    for (int64_t row = 0; row < count; ++row, ++filled) {
+      const int64_t index = rows_[row].index;
+      if (d.w) {
+        d.w->stage(d.x.at(step, index), staged_x_, filled);
+      } else {
+        const float* projected = d.ids.data ? d.table[*d.ids.at(step, index)] : d.x.at(step, index);
+        std::copy_n(projected, d.cell->gates() * d.units, gates[filled]);
+      }
     }
   }
+  return {step, filled};
+}
+
+void Sweep::project(int64_t rows, Rows gates, int64_t first_column) const {
+  const PackedMatrix* w = d_->w;
+  if (!w || first_column == w->whole_columns()) return;
+  w->kernel().multiply(w->product(staged_x_, rows, {bias_, 0}, gates, first_column, w->whole_columns() - first_column));
 }
 
 void Sweep::add_product(const PackedMatrix& matrix, Rows state, int64_t rows, ConstRows addend, Rows gates) {
-  // Whole vectors where the rows have room for them: a partial store is slow to read back.
-  const int64_t whole =
-      std::min(round_up(matrix.columns(), kMaxLanes), round_up(matrix.columns(), matrix.panel_columns()));
-  const int64_t columns = d_->cell->resets_first() && &matrix == d_->r ? matrix.columns() : whole;
-  matrix.multiply(matrix.stage(state, rows, staged_h_), rows, addend, gates, 0, columns, backwards_);
+  // The candidate gate lies right after the first product's columns.
+  const int64_t columns = d_->cell->resets_first() && &matrix == d_->r ? matrix.columns() : matrix.whole_columns();
+  const Product product =
+      matrix.product(matrix.stage(state, rows, staged_h_), rows, addend, gates, 0, columns, backwards_);
+  if (projection_ && projection_->column < projection_->product.columns) {
+    matrix.kernel().multiply_beside(&product, *projection_);
+  } else {
+    matrix.kernel().multiply(product);
+  }
 }
 
 void Sweep::advance(int64_t step, int64_t rows, Rows gates) {

@@ -67,15 +67,22 @@ class Sweep {
   static constexpr int64_t kMaxRows = 48;
 
   // Lays out memory for up to `rows` rows.
-  Sweep(const Direction& direction, int64_t rows, Carver& carver);
+  Sweep(const Direction& direction, int64_t steps, int64_t rows, Carver& carver);
 
   void run(Context& context, const Direction& direction, std::span<const BatchRow> rows);
 
  private:
+  // The steps up to `end`, whose gates take `rows` rows.
+  struct Block {
+    int64_t end;
+    int64_t rows;
+  };
+
   void start();
   int64_t rows_at(int64_t step, int64_t guess) const;
   bool is_real(int64_t step, int64_t row) const { return !d_->mask.data || *d_->mask.at(step, rows_[row].index) != 0; }
-  void feed(int64_t step, int64_t rows, int64_t first_gate_row);
+  Block feed(int64_t step, int64_t end, Rows gates);
+  void project(int64_t rows, Rows gates, int64_t first_column) const;
   void advance(int64_t step, int64_t rows, Rows gates);
   void add_product(const PackedMatrix& matrix, Rows state, int64_t rows, ConstRows addend, Rows gates);
   void emit(int64_t step, int64_t rows) const;
@@ -83,10 +90,13 @@ class Sweep {
 
   const Direction* d_ = nullptr;
   std::span<const BatchRow> rows_;
-  int64_t capacity_;  // rows of gates
+  int64_t capacity_;  // a block's rows
   Rows gates_;
+  Rows next_gates_;
+  SideProduct* projection_;  // of the next block, if that runs beside this block's steps
   Rows h_;
   Rows c_;  // an LSTM's cells, or what a GRU's recurrent product gives or takes
+  float* bias_;
   float* gru_bias_;
   bool* has_output_;
   StagedRows staged_x_{};
