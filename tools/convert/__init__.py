@@ -10,6 +10,7 @@ from typing import Any, TypedDict, Unpack
 import brnn_rt
 
 from .fusions import FUSIONS, fuse
+from .lift import lift_cells, repair_frozen_lengths
 from .limits import Limits
 from .lower import lower
 from .program import Program
@@ -75,6 +76,9 @@ def _build(source: SourceModel, precision: str, options: Options) -> Program:
     _check_names("fusion", fusions, FUSIONS)
     program = lower(source, options.get("limits") or Limits(), options.get("narrow_float64", False))
     program.metadata = {"source": source.properties(), **(options.get("metadata") or {})}
+    simplify(program)
+    repair_frozen_lengths(program)
+    lift_cells(program)
     simplify(program)
     fuse(program, fusions)
     describe_scans(program)
