@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from . import decode
 from ._core import available_isas, isa, version
 from ._errors import Error, InputError, ModelError, OutOfMemoryError
 from ._extras import import_tools
 from ._model import Limits, Model, NodeCost, Port, load
+from ._stream import Stream
 
 __version__ = version()
 __all__ = [
@@ -19,9 +21,11 @@ __all__ = [
     "NodeCost",
     "OutOfMemoryError",
     "Port",
+    "Stream",
     "assert_matches",
     "available_isas",
     "convert",
+    "decode",
     "isa",
     "load",
     "predict",

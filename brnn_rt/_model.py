@@ -3,15 +3,16 @@ from __future__ import annotations
 import json
 import numbers
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from . import _core
+from . import _core, _ragged
 from ._errors import InputError, ModelError, OutOfMemoryError
 from ._extras import import_tools
+from ._stream import Stream, push_many
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -69,7 +70,33 @@ class Model(_core.Model):
 
     def run(self, feeds: Mapping[str, ArrayLike], lengths: ArrayLike | None = None) -> dict[str, NDArray[Any]]:
         """Outputs by name, for inputs by name. `lengths` gives the real steps of each padded row."""
-        return dict(zip(self._output_names, self._run(self._in_order(feeds)), strict=True))
+        outputs = self._run(self._in_order(feeds)) if lengths is None else _ragged.run_padded(self, feeds, lengths)
+        return dict(zip(self._output_names, outputs, strict=True))
+
+    def run_many(self, sequences: Iterable[Any]) -> list[Any]:
+        """What calling the model gives for each sequence, with the work batched. Several inputs are a tuple or a dict."""
+        return _ragged.run_many(self, sequences)
+
+    def stream(
+        self,
+        chunk: int = 32,
+        lookahead: int = 16,
+        history: int | None = None,
+        blend: bool = False,
+        *,
+        inputs: Mapping[str, ArrayLike] | None = None,
+        time_axis: int | Mapping[str, int] | None = None,
+    ) -> Stream:
+        """Opens a stream. The window counts the recurrent layers' steps; `history=None` carries the forward state.
+
+        `inputs` has those without a time axis; initial states are zero if left out. `time_axis` overrides what the
+        converter found: it is an axis of the first input, or maps inputs' names to theirs.
+        """
+        return Stream(self, chunk, lookahead, history, blend, inputs)
+
+    def push_many(self, streams: Iterable[Stream], blocks: Iterable[Any]) -> list[Any]:
+        """What pushing each block to its stream gives, in one batched step. If one is refused, no stream changes."""
+        return push_many(self, streams, blocks)
 
     def profile(self, feeds: Mapping[str, ArrayLike]) -> list[NodeCost]:
         """What each node of `program["graph"]` costs in one run."""

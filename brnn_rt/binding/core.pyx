@@ -3,4 +3,6 @@
 
 include "basics.pxi"
 include "model.pxi"
+include "stream.pxi"
+include "decode.pxi"
 include "library.pxi"

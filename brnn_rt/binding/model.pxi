@@ -10,6 +10,7 @@ cdef extern from "brnn_rt.h" nogil:
 
     ctypedef struct brnn_port:
         brnn_dtype dtype
+        int32_t time_axis
 
     ctypedef struct brnn_options:
         int32_t threads
@@ -32,6 +33,7 @@ cdef extern from "brnn_rt.h" nogil:
     brnn_precision brnn_model_precision(const brnn_model*)
     const char* brnn_model_program(const brnn_model*)
     brnn_status brnn_run(const brnn_model*, const brnn_tensor*, size_t, brnn_result**)
+    brnn_status brnn_run_many(const brnn_model*, const brnn_tensor*, size_t, size_t, brnn_result**)
     brnn_status brnn_profile(const brnn_model*, const brnn_tensor*, size_t, brnn_node_cost*, size_t)
 
 cdef unsigned long main_thread = threading.main_thread().ident
@@ -122,6 +124,32 @@ cdef class Model:
     def __call__(self, *values):
         cdef list outputs = Model._run(self, values)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _checked(self, values):
+        """The inputs as arrays of the core's types."""
+        cdef vector[brnn_tensor] views
+        return self.borrow_inputs(values, views)
+
+    def _run_many(self, list sequences):
+        """The outputs of one sequence after another."""
+        cdef vector[brnn_tensor] views
+        cdef size_t input_count = len(self.input_codecs)
+        cdef size_t count = len(sequences)
+        cdef brnn_result* result
+        cdef brnn_status status
+        arrays = []
+        for values in sequences:
+            try:
+                if len(values) != input_count:
+                    names = [(<PortCodec>codec).name for codec in self.input_codecs]
+                    raise InputError(f"expected a tuple or a dict with the inputs {names}, got {len(values)}")
+                arrays.append(self.borrow_inputs(values, views))
+            except InputError as error:
+                raise InputError(f"sequence {len(arrays)}: {error}") from None
+        with nogil:
+            status = brnn_run_many(self.handle, views.data(), input_count, count, &result)
+        check(status)
+        return take_result(result, self.output_codecs)
 
     def _profile(self, values, size_t node_count):
         cdef vector[brnn_tensor] views

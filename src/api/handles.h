@@ -10,9 +10,23 @@
 #include "base/function_ref.h"
 #include "brnn_rt.h"
 #include "graph/model.h"
+#include "stream/plan.h"
+
+namespace brnn::api {
+
+// A model with what streams and ragged rows need of it. Its handle and its streams share it.
+struct Loaded {
+  Loaded(const ModelFile& file, const LoadOptions& options);
+
+  stream::Plan plan;  // filled in while the model loads
+  Model model;
+  stream::Lockstep lockstep;
+};
+
+}  // namespace brnn::api
 
 struct brnn_model {
-  std::shared_ptr<const brnn::Model> model;
+  std::shared_ptr<const brnn::api::Loaded> loaded;
   std::vector<brnn_port> inputs;
   std::vector<brnn_port> outputs;
 };

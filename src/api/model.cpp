@@ -29,7 +29,8 @@ LoadOptions read_options(const brnn_options* given) {
 std::vector<brnn_port> describe_ports(const std::vector<Port>& ports) {
   std::vector<brnn_port> views;
   for (const Port& port : ports) {
-    views.push_back({port.name.c_str(), static_cast<brnn_dtype>(port.dtype), port.shape ? port.shape->rank() : -1, {}});
+    views.push_back(
+        {port.name.c_str(), static_cast<brnn_dtype>(port.dtype), port.shape ? port.shape->rank() : -1, {}, -1});
     if (port.shape) std::ranges::copy(*port.shape, views.back().shape);
   }
   return views;
@@ -43,17 +44,31 @@ void load(FunctionRef<Tensor()> read, const char* name, const brnn_options* give
   try {
     const Tensor bytes = read();
     const ModelFile file({bytes.bytes(), static_cast<size_t>(bytes.count())});
-    handle->model = std::make_shared<const Model>(file, options, [](const Model&, const Fields&, Constants&) {});
+    handle->loaded = std::make_shared<const Loaded>(file, options);
   } catch (const Error& error) {
     throw Error(error.fault() == Fault::memory ? Fault::memory : Fault::model,
                 text("cannot load ", name, ": ", error.what()));
   }
-  handle->inputs = describe_ports(handle->model->inputs());
-  handle->outputs = describe_ports(handle->model->outputs());
+  handle->inputs = describe_ports(handle->loaded->model.inputs());
+  handle->outputs = describe_ports(handle->loaded->model.outputs());
+  const stream::Plan& plan = handle->loaded->plan;
+  for (const size_t input : plan.timed_inputs) handle->inputs[input].time_axis = plan.inputs[input].time_axis;
+  for (const stream::OutputPlan& output : plan.outputs) {
+    handle->outputs[output.port].time_axis = plan.tracks[output.track].axis;
+  }
   *result = handle.release();
 }
 
 }  // namespace
+
+Loaded::Loaded(const ModelFile& file, const LoadOptions& options)
+    : model(file, options,
+            [&](const Model& self, const Fields& program, Constants& constants) {
+              plan = stream::read_plan(self, program, constants);
+              plan.checksum = file.checksum();
+            }),
+      lockstep(model.graph()) {}
+
 }  // namespace brnn::api
 
 using namespace brnn;       // NOLINT(google-build-using-namespace)
@@ -86,10 +101,13 @@ const brnn_port* brnn_model_output(const brnn_model* model, size_t index) {
   return index < brnn_model_output_count(model) ? &model->outputs[index] : nullptr;
 }
 
-int32_t brnn_model_threads(const brnn_model* model) { return model ? model->model->pool().threads() : 0; }
+int32_t brnn_model_threads(const brnn_model* model) { return model ? model->loaded->model.pool().threads() : 0; }
 
 brnn_precision brnn_model_precision(const brnn_model* model) {
-  return model ? static_cast<brnn_precision>(BRNN_FP32 + static_cast<int>(model->model->precision())) : BRNN_AS_STORED;
+  return model ? static_cast<brnn_precision>(BRNN_FP32 + static_cast<int>(model->loaded->model.precision()))
+               : BRNN_AS_STORED;
 }
 
-const char* brnn_model_program(const brnn_model* model) { return model ? model->model->program().c_str() : nullptr; }
+const char* brnn_model_program(const brnn_model* model) {
+  return model ? model->loaded->model.program().c_str() : nullptr;
+}

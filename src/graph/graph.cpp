@@ -26,31 +26,35 @@ void Graph::execute(Context& context, std::span<Tensor> inputs, std::span<Tensor
   const TensorList slots(context, slot_count_);
   std::ranges::move(inputs, slots.span().begin());
   for (size_t index = 0; index < nodes_.size(); ++index) {
-    if (index % kNodesPerCheckpoint == kNodesPerCheckpoint - 1) context.checkpoint();
     if (costs.empty()) {
-      run_node(nodes_[index], context, slots.span().data());
+      run_node(context, index, slots.span().data());
       continue;
     }
     const double done_before = context.multiply_adds();
     const auto start = std::chrono::steady_clock::now();
-    run_node(nodes_[index], context, slots.span().data());
+    run_node(context, index, slots.span().data());
     costs[index].seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     costs[index].multiply_adds += context.multiply_adds() - done_before;
   }
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    const Operand& output = outputs_[index];
-    outputs[index] = output.constant ? *output.constant : slots[static_cast<size_t>(output.slot)];
-  }
+  collect(slots.span().data(), outputs);
 }
 
-void Graph::run_node(const Node& node, Context& context, Tensor* slots) const {
+void Graph::run_node(Context& context, size_t node, Tensor* slots) const {
+  if (node % kNodesPerCheckpoint == kNodesPerCheckpoint - 1) context.checkpoint();
   try {
-    Call call(context, slots, node.inputs, node.outputs);
-    node.op->run(call);
+    Call arguments = call(context, node, slots);
+    op(node).run(arguments);
   } catch (const Error& error) {
-    throw explain(error, node);
+    throw explain(error, nodes_[node]);
   }
-  for (const int32_t slot : node.expiring) slots[slot].release();
+  release_after(node, slots);
+}
+
+void Graph::collect(const Tensor* slots, std::span<Tensor> outputs) const {
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const Operand& output = outputs_[index];
+    outputs[index] = output.constant ? *output.constant : slots[output.slot];
+  }
 }
 
 Error Graph::explain(const Error& error, const Node& node) const {

@@ -33,6 +33,21 @@ class Graph final : public Subgraph {
   // Adds to `costs`, unless it is empty.
   void execute(Context& context, std::span<Tensor> inputs, std::span<Tensor> outputs, std::span<NodeCost> costs) const;
 
+  // The parts of a run, for a caller that takes several runs through the nodes side by side. Each run has
+  // slot_count() slots, and starts with its inputs in the first of them.
+  size_t slot_count() const { return slot_count_; }
+  const Fields& description(size_t node) const { return nodes_[node].description; }
+  const Op& op(size_t node) const { return *nodes_[node].op; }
+  Call call(Context& context, size_t node, Tensor* slots) const {
+    return {context, slots, nodes_[node].inputs, nodes_[node].outputs};
+  }
+  void run_node(Context& context, size_t node, Tensor* slots) const;
+  // Ends a node whose outputs the caller has set.
+  void release_after(size_t node, Tensor* slots) const {
+    for (const int32_t slot : nodes_[node].expiring) slots[slot].release();
+  }
+  void collect(const Tensor* slots, std::span<Tensor> outputs) const;
+
  private:
   friend class GraphBuilder;
 
@@ -45,7 +60,6 @@ class Graph final : public Subgraph {
     Fields description;
   };
 
-  void run_node(const Node& node, Context& context, Tensor* slots) const;
   Error explain(const Error& error, const Node& node) const;
 
   std::vector<std::string> input_names_;  // input i arrives in slot i

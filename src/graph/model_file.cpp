@@ -106,6 +106,7 @@ ModelFile::ModelFile(std::span<const std::byte> bytes) {
   }
   verify_checksum(bytes, data_of(header.child(kChecksum), data));
   verify_no_gap_or_overlap(header, data);
+  checksum_ = read_number<uint32_t>(bytes.last(sizeof checksum_));
 
   for (const std::string& name : header.keys()) {
     if (name != kMetadata && name != kChecksum) tensors_.emplace(name, read_tensor(name, header.child(name), data));

@@ -17,10 +17,12 @@ class ModelFile {
 
   const std::string& program() const { return metadata_.string("program"); }
   const StoredTensor* find(const std::string& name) const;
+  uint32_t checksum() const { return checksum_; }
 
  private:
   Fields metadata_;
   std::unordered_map<std::string, StoredTensor> tensors_;
+  uint32_t checksum_ = 0;
 };
 
 // All of a file, as a one-axis tensor of bytes. It is read and not mapped: a mapped file that shrinks kills the

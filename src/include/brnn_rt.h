@@ -52,6 +52,7 @@ typedef struct brnn_port {
   brnn_dtype dtype;
   int32_t rank;
   int64_t shape[BRNN_MAX_RANK];
+  int32_t time_axis; /* in a stream; -1 if it has none, or the model cannot stream */
 } brnn_port;
 
 /* ---- The library ---- */
@@ -111,6 +112,119 @@ BRNN_API size_t brnn_result_count(const brnn_result* result);
 /* NULL past the last. No two outputs share memory, and the caller may write to it. */
 BRNN_API const brnn_tensor* brnn_result_output(const brnn_result* result, size_t index);
 BRNN_API void brnn_result_free(brnn_result* result);
+
+/* Runs sequences of any lengths together. `inputs` holds `input_count` tensors for one sequence after another, and the
+ * result holds their outputs likewise. Each is what brnn_run gives for that sequence alone. */
+BRNN_API brnn_status brnn_run_many(const brnn_model* model, const brnn_tensor* inputs, size_t input_count,
+                                   size_t sequence_count, brnn_result** result);
+
+/* ---- Streams (docs/streaming.md) ----
+ *
+ * A stream serves one thread at a time: a call on a stream that is in use fails. A call that fails leaves the stream
+ * as it was. A stream may outlive its model. Once under way, a push allocates no memory. */
+
+typedef struct brnn_stream brnn_stream;
+
+/* As a window's history: the forward state is carried from chunk to chunk. */
+#define BRNN_CARRY_STATE (-1)
+/* As a tensor's rank: the input is left out. */
+#define BRNN_ABSENT (-1)
+
+/* In steps of the recurrent layers. */
+typedef struct brnn_window {
+  int64_t chunk;
+  int64_t lookahead;
+  int64_t history; /* or BRNN_CARRY_STATE */
+  int32_t blend;   /* non-zero averages overlapping windows, and needs a history */
+} brnn_window;
+
+/* The longest that a frame waits, from its first sample to the end of the push that gives it. */
+typedef struct brnn_latency {
+  int64_t stride; /* input samples for each step */
+  int64_t steps;
+  int64_t samples;
+} brnn_latency;
+
+/* Fails, and says why, if the model cannot stream. */
+BRNN_API brnn_status brnn_stream_create(const brnn_model* model, const brnn_window* window, brnn_stream** stream);
+/* No call may be running on the stream. */
+BRNN_API void brnn_stream_free(brnn_stream* stream);
+BRNN_API brnn_latency brnn_stream_latency(const brnn_stream* stream);
+
+/* Blocks are in the order of the model's inputs, with a time axis of any length. An input without time is read at the
+ * start of a sequence, and may be left out later: as BRNN_ABSENT, or by a lower count. An initial state that is left
+ * out at the start is zero. The outputs are the frames that became final, maybe none. */
+BRNN_API brnn_status brnn_stream_push(brnn_stream* stream, const brnn_tensor* blocks, size_t block_count);
+/* Pushes to several streams of one model in one batched step. `blocks` holds `block_count` for each in turn. */
+BRNN_API brnn_status brnn_stream_push_many(brnn_stream* const* streams, size_t stream_count, const brnn_tensor* blocks,
+                                           size_t block_count);
+/* The outputs are those that a flush would give, but the sequence goes on. */
+BRNN_API brnn_status brnn_stream_peek(brnn_stream* stream);
+/* The outputs are all the remaining frames, and the stream is ready for a new sequence. */
+BRNN_API brnn_status brnn_stream_flush(brnn_stream* stream);
+/* The model's output `index` from the last push, peek or flush, valid until the next call that can fail on this stream.
+ * NULL for an output with no time axis. */
+BRNN_API const brnn_tensor* brnn_stream_output(const brnn_stream* stream, size_t index);
+/* Drops the sequence. */
+BRNN_API brnn_status brnn_stream_reset(brnn_stream* stream);
+/* The sequence so far, as bytes that are valid until the stream's next save. */
+BRNN_API brnn_status brnn_stream_save(brnn_stream* stream, const void** bytes, size_t* size);
+/* Takes the bytes of any stream with the same model file, precision and window, from another process too. */
+BRNN_API brnn_status brnn_stream_restore(brnn_stream* stream, const void* bytes, size_t size);
+
+/* ---- Decoders ----
+ *
+ * They need no model, write to the caller's memory, and may be called from any thread. */
+
+/* Log-probabilities are logits. Detection takes a frame for probabilities if none is negative and they sum to 1. */
+typedef enum brnn_score_kind { BRNN_DETECT_SCORES = 0, BRNN_PROBABILITIES = 1, BRNN_LOGITS = 2 } brnn_score_kind;
+
+typedef struct brnn_ctc_scores {
+  const float* data; /* [frames, classes] */
+  int64_t frames;
+  int64_t classes;
+  int64_t blank; /* -1 is the last class */
+  brnn_score_kind kind;
+} brnn_ctc_scores;
+
+typedef struct brnn_symbol {
+  int64_t id;
+  int64_t frame;    /* where it starts */
+  float confidence; /* its probability in that frame */
+} brnn_symbol;
+
+typedef struct brnn_hypothesis {
+  const brnn_symbol* symbols;
+  size_t count;
+  double log_probability;
+} brnn_hypothesis;
+
+/* Where greedy decoding stands in a stream. Zeros at its start. */
+typedef struct brnn_ctc_position {
+  int64_t frame;
+  int64_t last_id;
+} brnn_ctc_position;
+
+/* Each frame's best class, without repeats and blanks. `symbols` has room for one in each frame. With a `position`,
+ * the scores go on from an earlier call's, and only the new symbols are given; it may be NULL. */
+BRNN_API brnn_status brnn_ctc_greedy(const brnn_ctc_scores* scores, brnn_ctc_position* position, brnn_symbol* symbols,
+                                     brnn_hypothesis* hypothesis);
+/* Prefix beam search. It gives `count` hypotheses, best first and at most `n_best`. `symbols` has room for
+ * n_best * frames. */
+BRNN_API brnn_status brnn_ctc_beam(const brnn_ctc_scores* scores, int64_t beam_width, int64_t n_best,
+                                   brnn_symbol* symbols, brnn_hypothesis* hypotheses, size_t* count);
+
+/* A linear-chain conditional random field. A score of minus infinity forbids. */
+typedef struct brnn_crf {
+  int64_t tags;
+  const float* transitions; /* [tags, tags]: from a row's tag to a column's */
+  const float* start;       /* [tags], or NULL */
+  const float* end;         /* [tags], or NULL */
+} brnn_crf;
+
+/* The best tag for each row of [steps, tags] emissions, and the score of that path. */
+BRNN_API brnn_status brnn_viterbi(const brnn_crf* crf, const float* emissions, int64_t steps, int64_t* tags,
+                                  double* score);
 
 /* ---- For tools ---- */
 

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/model.h"
+#include "stream/lockstep.h"
+
+namespace brnn::stream {
+
+// Runs sequences of any lengths, like ones together. `inputs` and the result hold one sequence after another.
+std::vector<Tensor> run_many(const Model& model, const Lockstep& graph, size_t sequences, std::span<Tensor> inputs);
+
+}  // namespace brnn::stream

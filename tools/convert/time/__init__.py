@@ -1,0 +1,123 @@
+"""Finds the time axis, and plans how the model streams. docs/streaming.md describes what this writes."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from math import lcm
+from typing import Any
+
+from ..program import Program
+from .axes import AxisFinder, TimeAxis, ancestors, layers_along
+from .grid import CannotStreamError, Kind
+from .layer_rules import C0, H0, LENGTHS
+from .plan import PlanWriter
+from .probe import Axis, Probe, Prober
+from .rewrite import fill_in_lengths, inline_branches
+from .stages import Cutter
+from .trace import Trace
+
+__all__ = ["TimeAxis", "plan_time"]
+
+
+def plan_time(program: Program, time_axis: TimeAxis = None) -> None:
+    """Fills `program.time`. `time_axis` is an axis of the first input, or maps inputs' names to theirs."""
+    time: dict[str, Any] = {
+        "inputs": [{"name": port.name, "time_axis": None, "batch_axis": None, "role": "fixed"} for port in program.inputs],
+        "outputs": [{"name": port.name, "time_axis": None, "batch_axis": None, "length": None} for port in program.outputs],
+    }
+    try:
+        trace = _find_axes(program, time_axis, time)
+        _plan_stream(program, trace, time)
+    except CannotStreamError as reason:
+        time["reason"] = str(reason)
+    program.time = time
+
+
+def _probe(program: Program) -> tuple[Prober, Probe]:
+    prober = Prober(program, program.graph)
+    probe = prober.search()
+    while probe and (inlined := inline_branches(program, prober.graph, probe)):
+        prober = Prober(program, inlined)
+        probe = prober.run(probe.shapes)
+    if probe is None:
+        raise CannotStreamError("no input shapes were found at which it runs; declare the sizes that are not free")
+    return prober, probe
+
+
+def _trace(program: Program, prober: Prober, probe: Probe, axes: list[Axis]) -> Trace:
+    is_free = set(axes) <= {axis for group in prober.free_axes for axis in group}
+    return Trace(program, prober.graph, probe, axes, prober.doubled(probe, axes) if is_free else None)
+
+
+def _inputs_feeding(trace: Trace, places: tuple[int, ...], kind: str) -> list[int]:
+    """The inputs without time, of one kind of number, from which these inputs of the layers are computed."""
+    names = [node.input(place) for node in layers_along(trace) for place in places]
+    direct = [node for node in trace.graph.nodes if node.op != "shape" and trace.kind(node) is Kind.FIXED]
+    read = {*names, *(name for node in ancestors(direct, names) for name in node.inputs)}
+    return [
+        index
+        for index, name in enumerate(trace.graph.inputs)
+        if name in read and trace.is_fixed(name) and trace.values[name].dtype.kind == kind
+    ]
+
+
+def _find_axes(program: Program, wanted: TimeAxis, time: dict[str, Any]) -> Trace:
+    if wanted is None and not any(node.op == "recurrent" for graph in program.graph.walk() for node in graph.nodes):
+        raise CannotStreamError("it has no recurrent layer to show which axis is time; convert it with time_axis")
+    prober, probe = _probe(program)
+    time["probe_shapes"] = probe.shapes
+    finder = AxisFinder(program, prober, probe)
+    axes = finder.time_axes(wanted)
+    trace = _trace(program, prober, probe, axes)
+    batch_axes, output_batch_axes = finder.batch_axes(trace, axes)
+    for index, axis in axes:
+        time["inputs"][index] |= {"time_axis": axis, "role": "frames"}
+    for index, axis in batch_axes:
+        time["inputs"][index]["batch_axis"] = axis
+    for index in _inputs_feeding(trace, (H0, C0), "f"):
+        time["inputs"][index]["role"] = "state"
+    if lengths := _inputs_feeding(trace, (LENGTHS,), "i"):
+        for index in lengths:
+            time["inputs"][index]["role"] = "lengths"
+        prober = Prober(program, fill_in_lengths(program, prober.graph, lengths, axes[0]))
+        filled = prober.run(probe.shapes)
+        if filled is None:
+            raise CannotStreamError("it does not run with rows of full length")
+        trace = _trace(program, prober, filled, axes)
+    for name, output, batch_axis in zip(trace.graph.outputs, time["outputs"], output_batch_axes, strict=True):
+        output["batch_axis"] = batch_axis
+        if span := trace.plain_span(name):
+            output |= {"time_axis": span.axis, "length": asdict(span.grid)}
+    return trace
+
+
+def _declared_rows(program: Program, time: dict[str, Any]) -> int:
+    pairs = zip(program.inputs, time["inputs"], strict=True)
+    sizes = [port.shape[facts["batch_axis"]] for port, facts in pairs if port.shape and facts["batch_axis"] is not None]
+    return next((size for size in sizes if isinstance(size, int)), 1)
+
+
+def _plan_stream(program: Program, trace: Trace, time: dict[str, Any]) -> None:
+    outputs = [name for name in trace.graph.outputs if trace.plain_span(name)]
+    if not outputs:
+        raise CannotStreamError("none of its outputs has a time axis")
+    cutter = Cutter(program, trace, outputs)
+    stages = cutter.stages()
+    layers = layers_along(trace)
+    counted = [span for node in layers if (span := trace.plain_span(node.inputs[0]))] or trace.spans[outputs[0]]
+    steps = max(counted, key=lambda span: span.grid.divisor / span.grid.factor)
+    plan = PlanWriter(program, trace, cutter.thaw.setup).write(stages, outputs)
+    for output in plan["outputs"]:
+        if (axis := time["outputs"][output["port"]]["batch_axis"]) is not None:
+            output["empty_shape"][axis] = _declared_rows(program, time)
+    uneven = [stage for stage in stages if stage.reach and stage.reach.follows_length]
+    time |= {
+        "steps": asdict(steps.grid),
+        "stride": max(1, steps.grid.divisor // steps.grid.factor),
+        "receptive_field": steps.end - steps.first,
+        "padding": -steps.first,
+        "bidirectional": any(node.attrs["direction"] != "forward" or trace.kind(node) is Kind.GLOBAL for node in layers),
+        "global_nodes": cutter.global_nodes,
+        "length_multiple": lcm(*(trace.spans[stage.made[0]][0].grid.divisor for stage in uneven)),
+        "stream": plan,
+    }

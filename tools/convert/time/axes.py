@@ -1,0 +1,108 @@
+"""Decides which axes of the inputs and outputs are time, and which are rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import brnn_rt
+
+from ..program import Node, Program
+from ..prune import running_order
+from .grid import CannotStreamError
+from .probe import Axis, Probe, Prober, time_axis_of
+from .trace import Trace
+
+TimeAxis = int | Mapping[str, int] | None
+
+
+def ancestors(nodes: list[Node], names: list[str]) -> list[Node]:
+    return running_order(nodes, names, lambda node: node.inputs, lambda node: node.outputs)
+
+
+def layers_along(trace: Trace, is_time: bool = True) -> list[Node]:
+    """The recurrent nodes that step along the traced axis, or else those that have it for their rows."""
+    return [
+        node
+        for node in trace.graph.nodes
+        if node.op == "recurrent"
+        and any(span.axis == time_axis_of(node) ^ (not is_time) for span in trace.spans.get(node.inputs[0], ()))
+    ]
+
+
+def _traces(program: Program, prober: Prober, probe: Probe) -> dict[Axis, Trace]:
+    """Each axis that could be time or rows, followed alone or with the free axes that grow with it."""
+    traces = {}
+    for index, shape in enumerate(probe.shapes):
+        for axis in (axis for axis, size in enumerate(shape) if size > 1):
+            traces[index, axis] = Trace(program, prober.graph, probe, [(index, axis)])
+    for group in prober.free_axes:
+        longer = prober.doubled(probe, group)
+        if longer and len({probe.shapes[index][axis] for index, axis in group}) == 1:
+            traces |= dict.fromkeys(group, Trace(program, prober.graph, probe, group, longer))
+    return traces
+
+
+def _landmarks(trace: Trace) -> set[object]:
+    """Axes of two inputs are the same axis if they meet in a value."""
+    return {(name, span.axis) for name, spans in trace.spans.items() for span in spans}
+
+
+class AxisFinder:
+    def __init__(self, program: Program, prober: Prober, probe: Probe) -> None:
+        self._program = program
+        self._prober = prober
+        self._probe = probe
+        self._traces = _traces(program, prober, probe)
+        self._free = {axis for group in prober.free_axes for axis in group}
+
+    def time_axes(self, wanted: TimeAxis) -> list[Axis]:
+        if isinstance(wanted, Mapping):
+            return [self._named_axis(name, axis) for name, axis in wanted.items()]
+        if wanted is not None:
+            return self._with_partners(self._named_axis(self._program.inputs[0].name, wanted))
+        ranks = {axis: self._rank(axis) for axis, trace in self._traces.items() if layers_along(trace)}
+        if not ranks:
+            raise CannotStreamError("no recurrent layer steps along an axis of its inputs")
+        return self._with_partners(max(ranks, key=ranks.__getitem__))
+
+    def batch_axes(self, time: Trace, time_axes: list[Axis]) -> tuple[list[Axis], list[int | None]]:
+        """The inputs' axes of rows, and for each output its own."""
+        graph, layers = self._prober.graph, layers_along(time)
+        for axis, trace in self._traces.items():
+            if axis in time_axes or axis[0] != time_axes[0][0]:
+                continue
+            has_rows = layers[-1] in layers_along(trace, is_time=False) if layers else axis[1] == 0
+            if axis in self._free and layers:
+                longer = self._prober.doubled(self._probe, self._with_partners(axis))
+                has_rows = longer is not None and self._prober.rows(longer) != self._prober.rows(self._probe)
+            if has_rows:
+                axes = self._with_partners(axis)
+                rows = trace if axis in self._free else Trace(self._program, graph, self._probe, axes)
+                return axes, [next(iter(rows.grown_axes(name)), None) for name in graph.outputs]
+        return [], [None] * len(graph.outputs)
+
+    def _rank(self, axis: Axis) -> tuple[bool, bool, int]:
+        """Not every recurrent axis is time. Characters in a word end before the outputs, and bands are fixed in number."""
+        trace = self._traces[axis]
+        reaches_outputs = any(trace.plain_span(name) for name in trace.graph.outputs)
+        last = layers_along(trace)[-1]
+        return axis in self._free, reaches_outputs, next(at for at, node in enumerate(trace.graph.nodes) if node is last)
+
+    def _with_partners(self, axis: Axis) -> list[Axis]:
+        if axis not in self._traces:
+            return [axis]
+        size, landmarks = self._probe.shapes[axis[0]][axis[1]], _landmarks(self._traces[axis])
+        partners = {axis[0]: axis[1]}
+        for (index, other), trace in self._traces.items():
+            if self._probe.shapes[index][other] == size and landmarks & _landmarks(trace):
+                partners.setdefault(index, other)
+        return list(partners.items())
+
+    def _named_axis(self, name: str, axis: int) -> Axis:
+        names = [port.name for port in self._program.inputs]
+        if name not in names:
+            raise brnn_rt.InputError(f"time_axis names '{name}', but the inputs are {', '.join(map(repr, names))}")
+        rank = len(self._probe.shapes[names.index(name)])
+        if not -rank <= axis < rank:
+            raise brnn_rt.InputError(f"time_axis is {axis}, but input '{name}' has {rank} axes")
+        return names.index(name), axis % rank
