@@ -68,7 +68,9 @@ def _rows(facts: dict[str, Any], array: NDArray[Any], lengths: list[int]) -> lis
         if facts["time_axis"] is not None:
             place[facts["time_axis"]] = slice(length)
         part = array[tuple(place)]
-        rows.append(np.minimum(part, length) if facts["role"] == "lengths" else np.ascontiguousarray(part).reshape(part.shape))
+        rows.append(
+            np.minimum(part, length) if facts["role"] == "lengths" else np.ascontiguousarray(part).reshape(part.shape)
+        )
     return rows
 
 

@@ -37,7 +37,9 @@ cdef extern from "brnn_rt.h" nogil:
 
 
 cdef const float* floats_of(cnp.ndarray array):
-    return NULL if array is None else <const float*>cnp.PyArray_DATA(array)
+    if array is None:
+        return NULL
+    return <const float*>cnp.PyArray_DATA(array)
 
 
 cdef brnn_ctc_scores describe_scores(cnp.ndarray scores, int64_t blank, int kind):

@@ -184,5 +184,5 @@ def push_many(Model model not None, list streams, list blocks):
         check(status)
         return [(<Stream>item).frames() for item in streams]
     finally:
-        for stream in streams[: handles.size()]:
+        for stream in streams[: <Py_ssize_t>handles.size()]:
             stream.is_busy = False

@@ -20,6 +20,7 @@ from .scans import describe_scans
 from .simplify import simplify
 from .source import Source, SourceModel, read_source
 from .summary import Summary, summarise
+from .time import TimeAxis, plan_time
 from .writer import serialise, write_atomically
 
 __all__ = ["FUSIONS", "Limits", "Summary", "build_program", "convert", "convert_to_bytes"]
@@ -27,7 +28,7 @@ __all__ = ["FUSIONS", "Limits", "Summary", "build_program", "convert", "convert_
 
 class Options(TypedDict, total=False):
     # Overrides the time axis that is found.
-    time_axis: Any
+    time_axis: TimeAxis
     # Stored in the file as it is. It must be JSON.
     metadata: Mapping[str, Any] | None
     # Accepts a float64 model, which is then computed in float32.
@@ -83,6 +84,7 @@ def _build(source: SourceModel, precision: str, options: Options) -> Program:
     fuse(program, fusions)
     describe_scans(program)
     mark_float_layers(program)
+    plan_time(program, options.get("time_axis"))
     quantise(program, precision)
     prune(program)
     return program

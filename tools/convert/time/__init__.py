@@ -6,6 +6,8 @@ from dataclasses import asdict
 from math import lcm
 from typing import Any
 
+import brnn_rt
+
 from ..program import Program
 from .axes import AxisFinder, TimeAxis, ancestors, layers_along
 from .grid import CannotStreamError, Kind
@@ -22,13 +24,17 @@ __all__ = ["TimeAxis", "plan_time"]
 def plan_time(program: Program, time_axis: TimeAxis = None) -> None:
     """Fills `program.time`. `time_axis` is an axis of the first input, or maps inputs' names to theirs."""
     time: dict[str, Any] = {
-        "inputs": [{"name": port.name, "time_axis": None, "batch_axis": None, "role": "fixed"} for port in program.inputs],
-        "outputs": [{"name": port.name, "time_axis": None, "batch_axis": None, "length": None} for port in program.outputs],
+        "inputs": [
+            {"name": port.name, "time_axis": None, "batch_axis": None, "role": "fixed"} for port in program.inputs
+        ],
+        "outputs": [
+            {"name": port.name, "time_axis": None, "batch_axis": None, "length": None} for port in program.outputs
+        ],
     }
     try:
         trace = _find_axes(program, time_axis, time)
         _plan_stream(program, trace, time)
-    except CannotStreamError as reason:
+    except (CannotStreamError, brnn_rt.ModelError, brnn_rt.OutOfMemoryError) as reason:
         time["reason"] = str(reason)
     program.time = time
 
@@ -116,7 +122,9 @@ def _plan_stream(program: Program, trace: Trace, time: dict[str, Any]) -> None:
         "stride": max(1, steps.grid.divisor // steps.grid.factor),
         "receptive_field": steps.end - steps.first,
         "padding": -steps.first,
-        "bidirectional": any(node.attrs["direction"] != "forward" or trace.kind(node) is Kind.GLOBAL for node in layers),
+        "bidirectional": any(
+            node.attrs["direction"] != "forward" or trace.kind(node) is Kind.GLOBAL for node in layers
+        ),
         "global_nodes": cutter.global_nodes,
         "length_multiple": lcm(*(trace.spans[stage.made[0]][0].grid.divisor for stage in uneven)),
         "stream": plan,

@@ -8,7 +8,7 @@ import brnn_rt
 
 from ..program import Node, Program
 from ..prune import running_order
-from .grid import CannotStreamError
+from .grid import CannotStreamError, Kind
 from .probe import Axis, Probe, Prober, time_axis_of
 from .trace import Trace
 
@@ -42,6 +42,15 @@ def _traces(program: Program, prober: Prober, probe: Probe) -> dict[Axis, Trace]
     return traces
 
 
+def _may_be_time(trace: Trace) -> bool:
+    """An axis that meets a constant of its own length before the last layer, as bands do, is not time."""
+    layers = layers_along(trace)
+    return bool(layers) and all(
+        trace.kind(node) is not Kind.PINNED or node.op not in ("dense", "conv", "concat")
+        for node in ancestors(trace.graph.nodes, layers[-1].inputs)
+    )
+
+
 def _landmarks(trace: Trace) -> set[object]:
     """Axes of two inputs are the same axis if they meet in a value."""
     return {(name, span.axis) for name, spans in trace.spans.items() for span in spans}
@@ -60,7 +69,7 @@ class AxisFinder:
             return [self._named_axis(name, axis) for name, axis in wanted.items()]
         if wanted is not None:
             return self._with_partners(self._named_axis(self._program.inputs[0].name, wanted))
-        ranks = {axis: self._rank(axis) for axis, trace in self._traces.items() if layers_along(trace)}
+        ranks = {axis: self._rank(axis) for axis, trace in self._traces.items() if _may_be_time(trace)}
         if not ranks:
             raise CannotStreamError("no recurrent layer steps along an axis of its inputs")
         return self._with_partners(max(ranks, key=ranks.__getitem__))
@@ -86,7 +95,11 @@ class AxisFinder:
         trace = self._traces[axis]
         reaches_outputs = any(trace.plain_span(name) for name in trace.graph.outputs)
         last = layers_along(trace)[-1]
-        return axis in self._free, reaches_outputs, next(at for at, node in enumerate(trace.graph.nodes) if node is last)
+        return (
+            axis in self._free,
+            reaches_outputs,
+            next(at for at, node in enumerate(trace.graph.nodes) if node is last),
+        )
 
     def _with_partners(self, axis: Axis) -> list[Axis]:
         if axis not in self._traces:

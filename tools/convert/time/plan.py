@@ -83,13 +83,11 @@ class PlanWriter:
     def _describe_layer(self, node: Node) -> dict[str, Any]:
         keep, direction = self._program.fresh_name(), node.attrs["direction"]
         node = replace(with_inputs(node, {KEEP: keep}), outputs=node.outputs[:1])
-        fields = {
-            "kind": "forward" if direction == "forward" else "backward",
-            "graph": self._graph([node], node.outputs, [keep]),
-        }
-        return fields if direction == "reverse" else fields | self._carrying(node, keep)
+        graph = self._graph([node], node.outputs, [keep])
+        fields = {"kind": "forward" if direction == "forward" else "backward", "graph": graph}
+        return fields if direction == "reverse" else fields | self._carrying(node, graph.inputs)
 
-    def _carrying(self, node: Node, keep: str) -> dict[str, Any]:
+    def _carrying(self, node: Node, inputs: list[str]) -> dict[str, Any]:
         """The layer again, starting from a state and giving the one for the next window."""
         directions, _, hidden = self._trace.values[node.inputs[2]].shape
         result = NodeList(self._program)
@@ -109,7 +107,7 @@ class PlanWriter:
         if directions == 2:
             finals = [result.add("where", [is_forward, *pair]) for pair in zip(finals, initial, strict=True)]
         self._fixed.update(dict.fromkeys(initial))
-        graph = self._graph(result.nodes, [node.outputs[0], *finals], [keep, *controls.values()])
+        graph = Graph([*inputs, *controls.values()], [node.outputs[0], *finals], result.nodes)
         return {"carrying": graph, "states": initial}
 
     def _with_projections(self, stages: list[Stage]) -> list[Stage]:
@@ -138,20 +136,16 @@ class PlanWriter:
         result = NodeList(self._program)
         ready, outputs = set(self._inputs), []
         for stage in stages:
-            node = stage.nodes[0]
             if stage.kind is Kind.POINTWISE and ready.issuperset(stage.tracks):
                 result.nodes += stage.nodes
                 ready.update(stage.made)
-                outputs += [node.outputs[0] for node in stage.nodes if self._may_refuse(node)]
-            elif node.op == "recurrent" and node.attrs.get("feed") == "lookup" and node.inputs[0] in ready:
-                table = result.constant(np.zeros(len(self._trace.values[node.inputs[1]]), bool))
-                outputs.append(result.add("gather", [table, node.inputs[0]], label=node.name, axis=0))
+            for node in stage.nodes:
+                if node.attrs.get("feed") == "lookup" and node.inputs[0] in ready:
+                    table = result.constant(np.zeros(len(self._trace.values[node.inputs[1]]), bool))
+                    outputs.append(result.add("gather", [table, node.inputs[0]], label=node.name, axis=0))
+                elif node.op in ("gather", "require") and node.inputs[1] in ready and node.outputs[0] in ready:
+                    outputs.append(node.outputs[0])
         return self._graph(result.nodes, outputs, []) if outputs else None
-
-    def _may_refuse(self, node: Node) -> bool:
-        if node.op == "recurrent":
-            return node.attrs.get("feed") == "lookup"
-        return node.op in ("gather", "require") and node.inputs[1] in self._spans
 
     def _is_log_probability(self, name: str) -> bool:
         for node in reversed(self._trace.graph.nodes):

@@ -6,6 +6,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from math import prod
 
 import numpy as np
@@ -20,12 +21,13 @@ Shapes = tuple[tuple[int, ...], ...]
 # An input's index, and one of its axes.
 Axis = tuple[int, int]
 
-_LIMITS = {"max_tensor_bytes": 1 << 29, "max_loop_trips": 5000}
+_LIMITS = brnn_rt.Limits(max_tensor_bytes=1 << 29, max_loop_trips=5000)
 _USUAL_SIZES = (1, 2, 3, 16, 32, 48, 64, 128, 512, 2048, 16384)
 _MAX_ATTEMPTS = 600
+_SEARCH_COST = 1 << 20
 _MAX_ELEMENTS = 1 << 25
 # An axis that has changed no layer's steps by the time that the input is this large is not time.
-_GROWTH_ELEMENTS = 1 << 16
+_GROWTH_COST = 1 << 16
 _ENOUGH_STEPS = 6
 
 
@@ -73,13 +75,23 @@ class Prober:
 
     def search(self) -> Probe | None:
         """Finds small inputs on which the graph runs, with several steps and rows where those are free."""
-        for _, shapes in zip(range(_MAX_ATTEMPTS), self._candidates(), strict=False):
+        spent = 0
+        for shapes in islice(self._candidates(), _MAX_ATTEMPTS):
             probe = self.run(shapes)
             if probe and 0 not in self._steps(probe):
                 for axes in self.free_axes:
                     probe = self._grow(probe, axes)
                 return probe
+            spent += self._cost(shapes)
+            if spent > _SEARCH_COST:
+                break
         return None
+
+    def _cost(self, shapes: Shapes) -> int:
+        """A token soon becomes a row of features."""
+        return sum(
+            prod(shape) * (1 if dtype == "float32" else 64) for shape, dtype in zip(shapes, self._dtypes, strict=True)
+        )
 
     def rows(self, probe: Probe) -> list[int]:
         return [probe.values[node.inputs[0]].shape[1 - time_axis_of(node)] for node in self._layers]
@@ -98,7 +110,7 @@ class Prober:
                 best = trial
             if grown and min(grown) >= _ENOUGH_STEPS:
                 break
-            if not grown and (self.rows(trial) != self.rows(probe) or sum(map(prod, trial.shapes)) > _GROWTH_ELEMENTS):
+            if not grown and (self.rows(trial) != self.rows(probe) or self._cost(trial.shapes) > _GROWTH_COST):
                 break
             trial = self.doubled(trial, axes)
         return best
@@ -122,9 +134,14 @@ class Prober:
             )
             for place, rung in enumerate(choice):
                 larger = (*choice[:place], rung + 1, *choice[place + 1 :])
-                if rung + 1 < len(sizes) and larger not in seen:
+                # One axis may have to be long, and one to match the weights.
+                if rung + 1 < len(sizes) and larger not in seen and _is_plausible([sizes[step] for step in larger]):
                     seen.add(larger)
                     heapq.heappush(pending, (prod(sizes[step] for step in larger), larger))
+
+
+def _is_plausible(sizes: list[int]) -> bool:
+    return prod(sorted(sizes)[:-2]) <= 3 and sum(size > 128 for size in sizes) <= 1 + (max(sizes) <= 1024)
 
 
 def _declared(port: Port) -> list[int | str | None]:

@@ -104,7 +104,9 @@ class Cutter:
         stage.tracks = [name for name in read if name in self._trace.spans and name not in made]
         grids = self._grids([*stage.tracks, *(made if stage.kind is not Kind.BOUNDED else ())])
         if len(grids) > 1 or not all(map(self._trace.plain_span, stage.tracks)):
-            raise CannotStreamError(f"node '{label(nodes[-1])}' changes the number of frames in a way that is not bounded")
+            raise CannotStreamError(
+                f"node '{label(nodes[-1])}' changes the number of frames in a way that is not bounded"
+            )
         return stage
 
     def _sees_window(self, node: Node, kind: Kind) -> bool:
@@ -119,7 +121,9 @@ class Cutter:
         result = NodeList(self._program)
         names: dict[str, str] = {}
         sized = [node for node in self._trace.graph.nodes if self._trace.kind(node) is Kind.SIZE]
-        position = {name: place for place, node in enumerate(sized) for name in node.outputs if name in self._trace.sizes}
+        position = {
+            name: place for place, node in enumerate(sized) for name in node.outputs if name in self._trace.sizes
+        }
         for node in nodes:
             needed, pending = set(), list(node.inputs)
             while pending:
