@@ -74,7 +74,7 @@ class Model(_core.Model):
         return dict(zip(self._output_names, outputs, strict=True))
 
     def run_many(self, sequences: Iterable[Any]) -> list[Any]:
-        """What calling the model gives for each sequence, with the work batched. Several inputs are a tuple or a dict."""
+        """What calling the model gives for each sequence, batched inside. Several inputs are a tuple or a dict."""
         return _ragged.run_many(self, sequences)
 
     def stream(

@@ -140,7 +140,7 @@ cdef class Model:
         arrays = []
         for values in sequences:
             try:
-                if len(values) != input_count:
+                if len(values) != len(self.input_codecs):
                     names = [(<PortCodec>codec).name for codec in self.input_codecs]
                     raise InputError(f"expected a tuple or a dict with the inputs {names}, got {len(values)}")
                 arrays.append(self.borrow_inputs(values, views))

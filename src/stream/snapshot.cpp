@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 
 #include "base/crc32.h"
 
@@ -46,7 +47,7 @@ class Writer {
   }
 
  private:
-  void add(std::span<const std::byte> bytes) { bytes_.insert(bytes_.end(), bytes.begin(), bytes.end()); }
+  void add(std::span<const std::byte> bytes) { std::ranges::copy(bytes, std::back_inserter(bytes_)); }
 
   std::vector<std::byte> bytes_;
 };

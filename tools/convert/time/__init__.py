@@ -9,7 +9,8 @@ from typing import Any
 import brnn_rt
 
 from ..program import Program
-from .axes import AxisFinder, TimeAxis, ancestors, layers_along
+from .axes import AxisFinder, TimeAxis, TimeAxisError, ancestors, layers_along
+from .check import check_plan
 from .grid import CannotStreamError, Kind
 from .layer_rules import C0, H0, LENGTHS
 from .plan import PlanWriter
@@ -31,12 +32,18 @@ def plan_time(program: Program, time_axis: TimeAxis = None) -> None:
             {"name": port.name, "time_axis": None, "batch_axis": None, "length": None} for port in program.outputs
         ],
     }
+    program.time = time
     try:
         trace = _find_axes(program, time_axis, time)
-        _plan_stream(program, trace, time)
-    except (CannotStreamError, brnn_rt.ModelError, brnn_rt.OutOfMemoryError) as reason:
-        time["reason"] = str(reason)
-    program.time = time
+        program.time = time | _plan_stream(program, trace, time)
+        check_plan(program)
+    except TimeAxisError as error:
+        raise brnn_rt.InputError(str(error)) from None
+    except CannotStreamError as reason:
+        program.time = time | {"reason": str(reason)}
+    except (brnn_rt.Error, LookupError, ValueError, ArithmeticError) as error:
+        # A graph may be odd in ways that no rule foresees. It can still be run whole.
+        program.time = time | {"reason": f"time could not be followed through its graph ({error})"}
 
 
 def _probe(program: Program) -> tuple[Prober, Probe]:
@@ -103,7 +110,7 @@ def _declared_rows(program: Program, time: dict[str, Any]) -> int:
     return next((size for size in sizes if isinstance(size, int)), 1)
 
 
-def _plan_stream(program: Program, trace: Trace, time: dict[str, Any]) -> None:
+def _plan_stream(program: Program, trace: Trace, time: dict[str, Any]) -> dict[str, Any]:
     outputs = [name for name in trace.graph.outputs if trace.plain_span(name)]
     if not outputs:
         raise CannotStreamError("none of its outputs has a time axis")
@@ -117,7 +124,7 @@ def _plan_stream(program: Program, trace: Trace, time: dict[str, Any]) -> None:
         if (axis := time["outputs"][output["port"]]["batch_axis"]) is not None:
             output["empty_shape"][axis] = _declared_rows(program, time)
     uneven = [stage for stage in stages if stage.reach and stage.reach.follows_length]
-    time |= {
+    return {
         "steps": asdict(steps.grid),
         "stride": max(1, steps.grid.divisor // steps.grid.factor),
         "receptive_field": steps.end - steps.first,

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-
-import brnn_rt
+from numbers import Integral
 
 from ..program import Node, Program
 from ..prune import running_order
-from .grid import CannotStreamError, Kind
+from .grid import CannotStreamError, Grid, Kind
 from .probe import Axis, Probe, Prober, time_axis_of
 from .trace import Trace
 
 TimeAxis = int | Mapping[str, int] | None
+
+
+class TimeAxisError(Exception):
+    """The user's `time_axis` names no axis."""
 
 
 def ancestors(nodes: list[Node], names: list[str]) -> list[Node]:
@@ -65,7 +68,7 @@ class AxisFinder:
         self._free = {axis for group in prober.free_axes for axis in group}
 
     def time_axes(self, wanted: TimeAxis) -> list[Axis]:
-        if isinstance(wanted, Mapping):
+        if isinstance(wanted, Mapping) and wanted:
             return [self._named_axis(name, axis) for name, axis in wanted.items()]
         if wanted is not None:
             return self._with_partners(self._named_axis(self._program.inputs[0].name, wanted))
@@ -81,6 +84,7 @@ class AxisFinder:
             if axis in time_axes or axis[0] != time_axes[0][0]:
                 continue
             has_rows = layers[-1] in layers_along(trace, is_time=False) if layers else axis[1] == 0
+            has_rows = has_rows and all(span.grid == Grid() for spans in trace.spans.values() for span in spans)
             if axis in self._free and layers:
                 longer = self._prober.doubled(self._probe, self._with_partners(axis))
                 has_rows = longer is not None and self._prober.rows(longer) != self._prober.rows(self._probe)
@@ -91,7 +95,7 @@ class AxisFinder:
         return [], [None] * len(graph.outputs)
 
     def _rank(self, axis: Axis) -> tuple[bool, bool, int]:
-        """Not every recurrent axis is time. Characters in a word end before the outputs, and bands are fixed in number."""
+        """Not every recurrent axis is time: characters in a word reach no output, and bands are fixed in number."""
         trace = self._traces[axis]
         reaches_outputs = any(trace.plain_span(name) for name in trace.graph.outputs)
         last = layers_along(trace)[-1]
@@ -114,8 +118,8 @@ class AxisFinder:
     def _named_axis(self, name: str, axis: int) -> Axis:
         names = [port.name for port in self._program.inputs]
         if name not in names:
-            raise brnn_rt.InputError(f"time_axis names '{name}', but the inputs are {', '.join(map(repr, names))}")
+            raise TimeAxisError(f"time_axis names '{name}', but the inputs are {', '.join(map(repr, names))}")
         rank = len(self._probe.shapes[names.index(name)])
-        if not -rank <= axis < rank:
-            raise brnn_rt.InputError(f"time_axis is {axis}, but input '{name}' has {rank} axes")
-        return names.index(name), axis % rank
+        if not isinstance(axis, Integral) or not -rank <= axis < rank:
+            raise TimeAxisError(f"time_axis is {axis!r}, but input '{name}' has {rank} axes")
+        return names.index(name), int(axis) % rank

@@ -55,7 +55,7 @@ class Reach:
 
 @dataclass(frozen=True)
 class Span:
-    """One axis of a value that runs along time. It may be folded, with `outer` rows of time and `inner` at each step."""
+    """An axis that runs along time. If folded, it has `outer` rows of time and `inner` places at each step."""
 
     axis: int
     grid: Grid = Grid()

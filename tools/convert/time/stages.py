@@ -70,7 +70,7 @@ class Cutter:
                 seen.add(id(original))
                 node = self.thaw.node(original)
                 # What can be cut goes first: nothing then comes between a summary and its readers.
-                pending += [node, *sorted(reversed(node.inputs), key=lambda name: bool(self._trace.plain_span(name)))]
+                pending += [node, *sorted(node.inputs, key=lambda name: not self._trace.plain_span(name))[::-1]]
         return [node for node in ordered if self._trace.kind(self._original(node)) is not Kind.SIZE]
 
     def _runs(self, nodes: list[Node]) -> list[list[Node]]:
@@ -104,9 +104,7 @@ class Cutter:
         stage.tracks = [name for name in read if name in self._trace.spans and name not in made]
         grids = self._grids([*stage.tracks, *(made if stage.kind is not Kind.BOUNDED else ())])
         if len(grids) > 1 or not all(map(self._trace.plain_span, stage.tracks)):
-            raise CannotStreamError(
-                f"node '{label(nodes[-1])}' changes the number of frames in a way that is not bounded"
-            )
+            raise CannotStreamError(f"node '{label(nodes[-1])}' spans all of time and changes the number of frames")
         return stage
 
     def _sees_window(self, node: Node, kind: Kind) -> bool:
