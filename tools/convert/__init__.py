@@ -13,6 +13,7 @@ from .fusions import FUSIONS, fuse
 from .lift import lift_cells, repair_frozen_lengths
 from .limits import Limits
 from .lower import lower
+from .passes import written_out
 from .program import Program
 from .prune import prune
 from .quantise import PRECISIONS, mark_float_layers, quantise
@@ -79,6 +80,8 @@ def _build(source: SourceModel, precision: str, options: Options) -> Program:
     program.metadata = {"source": source.properties(), **(options.get("metadata") or {})}
     simplify(program)
     repair_frozen_lengths(program)
+    # A cell's activation must be one node before the cell can be recognised.
+    fuse(program, {written_out.PASS.name}.intersection(fusions))
     lift_cells(program)
     simplify(program)
     fuse(program, fusions)

@@ -78,6 +78,7 @@ class Matcher:
     def _gru(self, new: Terms) -> Match:
         update, candidate = _interpolation(new, self.h)
         rest = candidate.argument
+        extra: Array | None
         for factor in rest.factors():
             if isinstance(factor, Activated):
                 reset, (inner, outer) = factor, rest.divided(factor)
@@ -139,7 +140,7 @@ class Matcher:
     def _collect(
         self, kind: str, activations: list[Activation], arguments: list[Terms], extra: Array | None = None
     ) -> Match:
-        maps = [affine_map(argument, self.units, self.widths) for argument in arguments]
+        maps = [_affine_map(argument, self.units, self.widths) for argument in arguments]
         names = {name for matrices, _ in maps for name in matrices}
         if len(names) != 2 or self.h.name not in names:
             raise NotACellError
@@ -162,7 +163,7 @@ class Matcher:
         return np.broadcast_to(coefficient, self.units)
 
 
-def affine_map(terms: Terms, rows: int, widths: dict[str, int]) -> tuple[dict[str, Array], Array]:
+def _affine_map(terms: Terms, rows: int, widths: dict[str, int]) -> tuple[dict[str, Array], Array]:
     """The terms as a matrix for each value that they read, and a bias."""
     matrices: dict[str, Array] = {}
     for monomial, coefficient in terms.items():
@@ -186,7 +187,7 @@ def affine_map(terms: Terms, rows: int, widths: dict[str, int]) -> tuple[dict[st
 def _gated(terms: Terms) -> Iterator[tuple[_Gate, Terms]]:
     """The ways to write the terms as a gate times something."""
     gates = [factor for factor in terms.factors() if isinstance(factor, Activated)]
-    # Two gates of one kind can swap places. A fixed choice keeps conversions repeatable, and the steps of a chain alike.
+    # Two gates of one kind can swap places. A fixed choice keeps conversions repeatable, and a chain's steps alike.
     for gate in sorted(gates, key=lambda gate: gate.position):
         quotient, remainder = terms.divided(gate)
         if not remainder:
@@ -196,8 +197,8 @@ def _gated(terms: Terms) -> Iterator[tuple[_Gate, Terms]]:
 def _interpolation(new: Terms, old: Leaf) -> tuple[_Gate, _Gate]:
     """z and n in `z * old + (1 - z) * n`."""
     share, _ = new.divided(old)
-    gate, *others = share.factors() or {None}
-    if others or not isinstance(gate, Activated):
+    gate = share.factors().pop() if len(share.factors()) == 1 else None
+    if not isinstance(gate, Activated):
         raise NotACellError
     found, (slope, at_zero) = _Gate(gate.activation, gate.argument), new.divided(gate)
     if (at_zero + slope).lone_factor() == old:

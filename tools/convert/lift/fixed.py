@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections import Counter
 
-from ..editor import Editor, Pass, Replacement, paired
+from ..editor import Editor, Pass, Replacement
 from ..program import Node
 from ..shapes import Dim, Shape, Size, port_fact
 from ..shapes.fact import Values
 from ..shapes.sizes import with_rank
-from .values import read_of
+from .values import read_by
 
 FIXED_LENGTHS = Pass("fixed lengths required")
 
@@ -20,14 +20,13 @@ _MIN_UNROLLED_STEPS = 3
 
 def require_size(editor: Editor, x: str, axis: int, size: int) -> str:
     dim = (editor.shape(x) or ())[axis]
-    where = next((f"axis {at} of input {name!r}" for name, at, _ in _input_axes(editor, dim)), "the sequence")
+    where = next((f"axis {at} of input {name!r}" for name, at, _ in input_axes(editor, dim)), "the sequence")
     message = f"{where} must have length {size}: the model declares it free, but its graph fits that length only"
-    if message not in editor.program.notes:
-        editor.program.notes.append(message)
+    editor.program.notes.append(f"The graph fits only one length of {where}, {size}. Others are refused.")
     return editor.add("require", [x, editor.binary("equal", editor.size(x, axis), size)], message=message)
 
 
-def _input_axes(editor: Editor, dim: Dim) -> list[tuple[str, int, int | str | None]]:
+def input_axes(editor: Editor, dim: Dim) -> list[tuple[str, int, int | str | None]]:
     """The inputs' axes of this size: the input's name, the axis, and what the model calls it."""
     return [
         (port.name, axis, declared)
@@ -40,7 +39,7 @@ def _input_axes(editor: Editor, dim: Dim) -> list[tuple[str, int, int | str | No
 def declared_as(editor: Editor, name: str, axis: int, meant: Dim) -> bool:
     """Whether this axis of the value ends up in an output, at a place that the model declares to be of size `meant`."""
     dim = (editor.shape(name) or ())[axis]
-    labels = {meant} if isinstance(meant, int) else {label for _, _, label in _input_axes(editor, meant) if label}
+    labels = {meant} if isinstance(meant, int) else {label for _, _, label in input_axes(editor, meant) if label}
     return any(
         found == dim and label in labels
         for output, port in zip(editor.graph.outputs, editor.program.outputs, strict=False)
@@ -82,39 +81,34 @@ def _broadcast(editor: Editor, node: Node) -> Replacement:
             continue
         rank = max(len(shape), len(other))
         for at, (dim, size) in enumerate(zip(with_rank(shape, rank), with_rank(other, rank), strict=True)):
-            if isinstance(dim, Size) and isinstance(size, int) and size > 1 and _is_time(editor, dim):
+            if isinstance(dim, Size) and isinstance(size, int) and size > 1 and is_time(editor, dim):
                 checked = require_size(editor, node.inputs[index], at - rank + len(shape), size)
                 return editor.remake(node, {index: checked})[0]
     return None
 
 
-def _is_time(editor: Editor, dim: Dim) -> bool:
+def is_time(editor: Editor, dim: Dim) -> bool:
+    """Whether a recurrent layer takes this many steps."""
     layers = (node for node in editor.nodes.values() if node.op == "recurrent")
-    return bool(_input_axes(editor, dim)) and any((editor.shape(node.inputs[0]) or (0,))[0] == dim for node in layers)
+    return any((editor.shape(node.inputs[0]) or (None,))[0] == dim for node in layers)
 
 
 @FIXED_LENGTHS.on("gather", "slice")
 def _unrolled(editor: Editor, node: Node) -> Replacement:
     """A traced loop reads the example's steps one by one, and would drop the rest of a longer input."""
-    read = read_of(editor, node.outputs[0])
-    if read is None or read.index != 0 or editor.producer(read.sequence, "require"):
+    read = read_by(editor, node)
+    if read is None or read.position != 0 or isinstance((editor.shape(read.sequence) or ())[read.axis], int):
         return None
-    if isinstance((editor.shape(read.sequence) or ())[read.axis], int):
-        return None
-    reads = [
-        (reader, read_of(editor, reader.output(0))) for reader in editor.readers(read.sequence) if reader.output(0)
-    ]
-    steps = [(reader, found.index) for reader, found in reads if found and found[:2] == read[:2]]
-    count = len({index for _, index in steps})
-    if count < _MIN_UNROLLED_STEPS or {index for _, index in steps} != set(range(count)):
+    reads = [(reader, read_by(editor, reader)) for reader in editor.readers(read.sequence)]
+    steps = [(reader, found.position) for reader, found in reads if found and found[:2] == read[:2]]
+    positions = {position for _, position in steps}
+    count = len(positions)
+    if count < _MIN_UNROLLED_STEPS or positions != set(range(count)):
         return None
     uses = Counter(other.inputs[1] for other in editor.nodes.values() if other.op == "dense")
     if max(uses.values(), default=0) < count - 1:
         return None
-    checked = require_size(editor, read.sequence, read.axis, count)
-    return {
-        old: new
-        for reader, _ in steps
-        if reader.inputs[0] == read.sequence
-        for old, new in paired(reader, editor.remake(reader, {0: checked})).items()
-    }
+    # The reshape tells later passes the length.
+    sizes = [count if axis == read.axis else 0 for axis in range(editor.fact(read.sequence).rank or 0)]
+    checked = editor.reshape(require_size(editor, read.sequence, read.axis, count), sizes)
+    return {reader.outputs[0]: editor.remake(reader, {0: checked})[0] for reader, _ in steps}

@@ -10,7 +10,7 @@ from itertools import combinations, pairwise
 from ..editor import Editor, Pass, Replacement, rewrite
 from ..program import Graph, Node, Program
 from ..shapes import Dim, Facts, Shape, Size, analyse
-from .fixed import absorbs_length, declared_as, require_size
+from .fixed import absorbs_length, declared_as, input_axes, is_time, require_size
 
 _MAX_RANK = 8
 
@@ -47,7 +47,7 @@ class _Repairs:
             return editor.remake(node, {0: x})[0]
         self.sizes |= {shape[sources[at]]: size for at, size in frozen.items()}
         self.outputs.append(node.outputs[0])
-        self.notes.append(f"repaired {node.name or 'a Reshape'}, which held the example's size {min(frozen.values())}")
+        self.notes.append(f"Repaired the Reshape {node.name!r}, in which the length {max(frozen.values())} was frozen.")
         sizes = [0 if at in sources else _fixed(shape, wanted, sources, at) for at in range(len(wanted))]
         if all(at == axis for at, axis in sources.items()):
             return editor.reshape(x, sizes)
@@ -120,13 +120,14 @@ def _fixed(shape: Shape, wanted: list[Dim], sources: dict[int, int], at: int) ->
 
 def _is_mistake(editor: Editor, node: Node, wanted: list[Dim], sources: dict[int, int], frozen: dict[int, int]) -> bool:
     """Without a -1, no other size can run. With one, the reshape may mean to cut the sequence into pieces."""
-    if -1 not in wanted:
-        return True
-    shape, rest = editor.shape(node.inputs[0]) or (), wanted.index(-1)
-    layers = (layer for layer in editor.nodes.values() if layer.op == "recurrent")
-    times = {x[int(layer.attrs.get("batch_first", 0))] for layer in layers if (x := editor.shape(layer.inputs[0]))}
-    if not any(shape[sources[at]] in times for at in frozen):
+    shape = editor.shape(node.inputs[0]) or ()
+    times = [at for at in frozen if is_time(editor, shape[sources[at]])]
+    # Any other size that the analysis has lost may well be the one that the reshape says.
+    if not all(at in times or (input_axes(editor, shape[sources[at]]) and at < len(wanted) - 1) for at in frozen):
         return False
+    if -1 not in wanted or not times:
+        return -1 not in wanted
+    rest = wanted.index(-1)
     if max(frozen) < rest < len(wanted) - 1:
         return True
     meant = shape[sources[rest]] if rest in sources else _fixed(shape, wanted, sources, rest)
@@ -145,7 +146,7 @@ def _relies_on_example(program: Program, graph: Graph, repairs: _Repairs) -> boo
     for node in graph.nodes:
         if after.intersection(node.inputs):
             after.update(filter(None, node.outputs))
-            if any(_uses(program, facts, node, dim, size) for dim, size in repairs.sizes.items() if size > 1):
+            if any(_uses(program, facts, node, dim, size) for dim, size in repairs.sizes.items()):
                 return True
     return False
 
@@ -165,7 +166,9 @@ def _uses(program: Program, facts: Facts, node: Node, dim: Dim, size: int) -> bo
             return bool(x) and x[node.attrs["axis"]] == dim and size - 1 in numbers(1)
         case "slice":
             cuts_it = any(x[int(axis)] == dim for axis in numbers(3)) if x else True
-            return cuts_it and any(abs(abs(bound) - size) <= 1 for bound in numbers(1) + numbers(2) if abs(bound) > 1)
+            return cuts_it and any(
+                abs(abs(bound) - size) <= 1 for bound in numbers(1) + numbers(2) if bound not in (0, -1)
+            )
         case "binary" if node.attrs["fn"] in ("mul", "div"):
             scalars = [
                 numbers(index)[0]

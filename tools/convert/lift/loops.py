@@ -13,7 +13,7 @@ from .counting import Count, Counter
 from .layer import Layer, Sequence, shaped_like
 from .steps import ZEROS, Step, StepFinder
 from .terms import NotACellError
-from .values import beneath_views, is_zero, read_of
+from .values import beneath_views, filling, is_zero, read_of
 
 LOOPS = Pass("cells lifted from loops")
 
@@ -42,7 +42,8 @@ class _Lift:
         self.lifted: list[tuple[Step, Layer, str]] = []
 
     def replacements(self) -> Replacement:
-        finder = StepFinder(self.body)
+        captured = {name: outer for name, outer in self.outside.items() if name not in self.updates}
+        finder = StepFinder(self.body, {name: filling(self.editor, outer) for name, outer in captured.items()})
         steps = [step for state in self.updates for step in finder.steps_from(state) if self._carries(step)]
         position = {name: index for index, node in enumerate(self.body.graph.nodes) for name in node.outputs}
         for step in sorted(steps, key=lambda step: position[self.updates[step.h]]):
@@ -54,7 +55,7 @@ class _Lift:
         states = [name for _, layer, _ in self.lifted for name in (layer.h0, layer.c0)]
         if agreeing(self.editor, replacements, self.sources, states) != replacements:
             return None
-        self.editor.program.notes += [f"lifted a loop into {layer.describe()}" for _, layer, _ in self.lifted]
+        self.editor.program.notes += [f"Lifted a loop into {layer.describe()}." for _, layer, _ in self.lifted]
         return replacements
 
     def _carries(self, step: Step) -> bool:
@@ -82,8 +83,8 @@ class _Lift:
             # A loop stacks its results in the order of its trips.
             self.found[name] = shaped_like(editor, editor.reverse(y, 0) if reverse else y, name, leading=1)
         for state, final in zip((step.h, step.c), finals, strict=False):
-            if name := self.finals.get(state or ""):
-                self.found[name] = shaped_like(editor, final, name)
+            if output := self.finals.get(state or ""):
+                self.found[output] = shaped_like(editor, final, output)
 
     def _initial(self, state: str | None) -> str:
         return "" if state is None or is_zero(self.editor, self.outside[state]) else self.outside[state]
@@ -102,13 +103,13 @@ class _Lift:
     def _sequence(self, name: str) -> tuple[Sequence, bool]:
         """The sequence of which each trip reads one position, and whether the trips go from its end."""
         read = read_of(self.body, name)
-        if read is None or isinstance(read.index, int) or read.sequence in self.updates:
+        if read is None or isinstance(read.position, int) or read.sequence in self.updates:
             raise NotACellError
         if self.body.producer(read.sequence):
             raise NotACellError
         sequence = Sequence(self.outside.get(read.sequence, read.sequence), read.axis)
         self.sources.append(sequence)
-        count, last = self.counter.count(read.index), add(self.sources[0].length(self.editor), -1)
+        count, last = self.counter.count(read.position), add(self.sources[0].length(self.editor), -1)
         if count not in (Count(1, 0), Count(-1, last), Count(-1, -1)):
             raise NotACellError
         return sequence, count.slope < 0
@@ -117,9 +118,6 @@ class _Lift:
         skipped = step.new_h[result]
         if skipped == ZEROS:
             return "zero"
-        if skipped in self.outside and is_zero(self.editor, self.outside[skipped]):
-            if skipped not in self.updates:
-                return "zero"
-            if step.new_h.get(self.updates[skipped]) == skipped:
-                return "previous"
+        if step.new_h.get(self.updates.get(skipped, "")) == skipped and is_zero(self.editor, self.outside[skipped]):
+            return "previous"
         raise NotACellError

@@ -28,7 +28,7 @@ def _pair(editor: Editor, forward: Node) -> Replacement:
         attrs["activations"] = [*forward.attrs.get("activations", usual), *reverse.attrs.get("activations", usual)]
     joined = editor.remake(forward, changed, **attrs)
     axes = (forward.attrs["y_layout"].index("d"), 0, 0)
-    editor.program.notes.append(f"paired a forward and a reverse {forward.attrs['cell'].upper()} layer")
+    editor.program.notes.append(f"Paired a forward and a reverse {forward.attrs['cell'].upper()} layer.")
     return {
         old: editor.slice(new, axis, direction, direction + 1)
         for direction, node in enumerate(halves)

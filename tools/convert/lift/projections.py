@@ -1,18 +1,13 @@
-"""Gives a lifted cell back the input projection that its exporter computed for the whole sequence, outside the steps."""
+"""Gives a lifted cell the input projection that its exporter computed for the whole sequence, outside the steps."""
 
 from __future__ import annotations
-
-from contextlib import suppress
 
 import numpy as np
 
 from ..editor import Editor, Pass, Replacement, paired
+from ..passes.matching import with_constant
 from ..program import Node
-from .cells import affine_map
 from .layer import BIAS, W, X
-from .terms import NotACellError, Projection
-from .tracer import Tracer
-from .values import width
 
 PROJECTIONS = Pass("input projections joined to their cells")
 
@@ -27,20 +22,19 @@ def _absorb(editor: Editor, node: Node) -> Replacement:
     if transposed and transposed.attrs["perm"] != [1, 0, 2]:
         return None
     projected = (transposed or node).inputs[0]
-    with suppress(NotACellError):
-        terms = Tracer(editor).linear(projected)
-        (projection,) = terms.factors() if len(terms.factors()) == 1 else (None,)
-        if isinstance(projection, Projection):
-            matrices, offset = affine_map(terms, width(editor, projected), {})
-            ((x, matrix),) = matrices.items()
-            if (editor.shape(x) or ())[:-1] != (editor.shape(projected) or ())[:-1]:
-                return None
-            picked = np.abs(w[0]).argmax(axis=1)
-            scales = w[0, np.arange(len(picked)), picked]
-            changed = {
-                X: editor.transpose(x, [1, 0, 2]) if transposed else x,
-                W: editor.constant((scales[:, None] * matrix[picked])[None]),
-                BIAS: editor.constant(bias + scales * offset[picked]),
-            }
-            return paired(node, editor.remake(node, changed))
-    return None
+    shifted = editor.producer(projected, "binary", "add")
+    projected, shift = (with_constant(editor, shifted) if shifted else None) or (projected, editor.constant(0.0))
+    dense, offset = editor.producer(projected, "dense"), editor.program.constants[shift]
+    matrix = editor.array(dense.inputs[1]) if dense else None
+    if not dense or matrix is None or editor.fact(projected).rank != 3 or offset.shape[:-1] not in ((), (1,), (1, 1)):
+        return None
+    if dense.input(2) or "activation" in dense.attrs or len(matrix) != w.shape[2]:
+        return None
+    picked = np.abs(w[0]).argmax(axis=1)
+    scales = w[0, np.arange(len(picked)), picked]
+    changed = {
+        X: editor.transpose(dense.inputs[0], [1, 0, 2]) if transposed else dense.inputs[0],
+        W: editor.constant((scales[:, None] * matrix[picked])[None]),
+        BIAS: editor.constant(bias + scales * np.broadcast_to(offset.reshape(-1), len(matrix))[picked]),
+    }
+    return paired(node, editor.remake(node, changed))

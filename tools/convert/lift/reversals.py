@@ -6,7 +6,10 @@ nodes that treat each step alone.
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import NamedTuple
+
+import numpy as np
 
 from ..editor import Editor, Pass, Replacement, paired
 from ..fold import RESHAPES
@@ -16,7 +19,7 @@ from ..shapes.rules import FAR, slice_range
 from ..shapes.sizes import product
 from .check import agreeing
 from .layer import C0, H0, LENGTHS, MASK, Sequence, X
-from .values import AxisSlice, lone_size, one_axis_slice
+from .values import AxisSlice, lone_size, one_axis_slice, read_by
 
 REVERSALS = Pass("reversals removed")
 
@@ -59,8 +62,9 @@ def _takes_all(taken: AxisSlice, size: Dim) -> bool:
 class _Unflipper:
     """Computes a value's reversal from the values that were reversed to make it, with no reversal of its own."""
 
-    def __init__(self, editor: Editor) -> None:
-        self.editor = editor
+    def __init__(self, editor: Editor, through: Collection[str] | None = None) -> None:
+        """`through` limits the operators that it looks through, for a caller that leaves the old nodes in use."""
+        self.editor, self._through = editor, through
         # The operands of the reversals that were left out.
         self.origins: dict[str, Flip] = {}
         self._done: dict[tuple[str, Flip], str | None] = {}
@@ -79,6 +83,8 @@ class _Unflipper:
         if _flip_of(self.editor, node) == flip:
             self.origins[node.inputs[0]] = flip
             return node.inputs[0]
+        if self._through is not None and node.op not in self._through:
+            return None
         times = _operand_axes(self.editor, node, flip.axis)
         rows = times if flip.batch_axis is None else _operand_axes(self.editor, node, flip.batch_axis)
         if not times or not rows or not times.keys() <= rows.keys():
@@ -144,14 +150,15 @@ def _turn(editor: Editor, node: Node) -> Replacement:
     changed = {X: x, LENGTHS: lengths}
     if mask := node.input(MASK):
         changed[MASK] = unflipper.reversed(mask, flip(time, 1 - time)) or unflipper.force(mask, flip(time, 1 - time))
-    y, *finals = editor.remake(node, changed, direction=_OPPOSITE[attrs["direction"]])
+    turned = _OPPOSITE[attrs["direction"]]
+    y, *finals = editor.remake(node, changed, direction=turned)
     y = flip(attrs["y_layout"].index("t"), attrs["y_layout"].index("b")).apply(editor, y)
     replacements = {old: new for old, new in paired(node, [y, *finals]).items() if old}
     sources = [Sequence(name, origin.axis) for name, origin in unflipper.origins.items()]
     others = [lengths, node.input(H0), node.input(C0)]
     if agreeing(editor, replacements, sources, others) != replacements:
         return None
-    editor.program.notes.append(f"turned a {attrs['cell'].upper()} layer on a reversed sequence into a reverse one")
+    editor.program.notes.append(f"Replaced a reversed sequence by a {turned} {attrs['cell'].upper()} layer.")
     return replacements
 
 
@@ -168,27 +175,26 @@ def _cancel(editor: Editor, node: Node) -> Replacement:
 @REVERSALS.on("slice", "gather")
 def _take_other_end(editor: Editor, node: Node) -> Replacement:
     """The last step of a reversed sequence is the first of the sequence."""
-    x, rank = node.inputs[0], editor.fact(node.inputs[0]).rank
-    if node.op == "gather":
-        indices = editor.array(node.inputs[1])
-        if indices is None or indices.size != 1 or not rank:
-            return None
-        plain = _Unflipper(editor).reversed(x, Flip(node.attrs["axis"] % rank))
-        return plain and editor.gather(plain, editor.constant(-1 - indices), node.attrs["axis"])
-    taken = one_axis_slice(editor, node)
-    if taken is None or taken.step != 1:
+    read = read_by(editor, node)
+    if read is None or not isinstance(read.position, int):
         return None
-    size = (editor.shape(x) or ())[taken.axis]
-    is_last = taken.start in (-1, size - 1 if isinstance(size, int) else -1) and (taken.end >= FAR or taken.end == size)
-    if not is_last and taken[1:3] != (0, 1):
+    size = (editor.shape(read.sequence) or ())[read.axis]
+    if read.position not in (0, size - 1 if isinstance(size, int) else -1):
         return None
-    plain = _Unflipper(editor).reversed(x, Flip(taken.axis))
-    return plain and (editor.slice(plain, taken.axis, 0, 1) if is_last else editor.slice(plain, taken.axis, -1))
+    plain = _Unflipper(editor, ("transpose", *RESHAPES)).reversed(read.sequence, Flip(read.axis))
+    if plain is None:
+        return None
+    if node.op == "slice":
+        return editor.slice(plain, read.axis, 0, 1) if read.position else editor.slice(plain, read.axis, -1)
+    other_end = np.full((1,) * (editor.fact(node.inputs[1]).rank or 0), 0 if read.position else -1)
+    return editor.gather(plain, editor.constant(other_end), read.axis)
 
 
 @REVERSALS.on("shape")
 def _measure_unreversed(editor: Editor, node: Node) -> Replacement:
     """A reversal must not stay only to be measured."""
+    if any(reader.op != "shape" for reader in editor.readers(node.inputs[0])):
+        return None
     for axis in range(editor.fact(node.inputs[0]).rank or 0):
         if plain := _Unflipper(editor).reversed(node.inputs[0], Flip(axis)):
             return editor.remake(node, {0: plain})[0]

@@ -49,14 +49,14 @@ class _Widths(dict[str, int]):
 class StepFinder:
     """Looks among the nodes that the graph had when its editor was made."""
 
-    def __init__(self, editor: Editor) -> None:
-        self.editor = editor
+    def __init__(self, editor: Editor, fillings: Mapping[str, float | None]) -> None:
+        self.editor, self._fillings = editor, fillings
         self.widths = _Widths(editor)
         self._order = {id(node): rank for rank, node in enumerate(editor.graph.nodes)}
 
     def steps_from(self, state: str) -> list[Step]:
         """Every reading of what follows the state as a cell. An LSTM's gate, for one, also reads as a plain RNN."""
-        tracer = Tracer(self.editor)
+        tracer = Tracer(self.editor, self._fillings)
         try:
             matcher = Matcher(tracer.leaf(state), self.widths)
         except NotACellError:

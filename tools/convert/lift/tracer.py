@@ -14,15 +14,16 @@ from ..fold import RESHAPES
 from ..program import Array, Node
 from ..shapes.rules import slice_range
 from .terms import Activated, Activation, Leaf, Mask, NotACellError, Projection, Terms
-from .values import beneath_views, is_view, is_zero, one_axis_slice, width
+from .values import beneath_views, filling, is_view, one_axis_slice, width
 
 # How many linear nodes may lie between a step's input and its gates.
 _MAX_DEPTH = 12
 
 
 class Tracer:
-    def __init__(self, editor: Editor) -> None:
-        self.editor = editor
+    def __init__(self, editor: Editor, fillings: Mapping[str, float | None]) -> None:
+        """`fillings` has the number that fills each of a nested graph's inputs, where one does."""
+        self.editor, self._fillings = editor, fillings
         self._reached: dict[str, Terms] = {}
         self._traced: dict[str, Terms] = {}
 
@@ -66,8 +67,9 @@ class Tracer:
         if editor.fact(name).dtype == "bool":
             return self._mask(name)
         row = _constant_row(editor.array(name))
-        if row is not None or is_zero(editor, name):
-            return Terms.of(coefficient=0 if row is None else row)
+        number = self._fillings.get(name, filling(editor, name))
+        if (constant := row if number is None else number) is not None:
+            return Terms.of(coefficient=constant)
         node = editor.producer(name)
         if node and depth < _MAX_DEPTH and node.op in ("dense", "binary", "slice", "cast", "tile", *RESHAPES):
             with suppress(NotACellError):
@@ -91,7 +93,7 @@ class Tracer:
         if is_view(editor, node) or (node.op == "cast" and editor.fact(x).dtype == "bool"):
             return operand(x)
         if node.op == "dense":
-            return self._dense(node)
+            return self._dense(node, operand)
         if node.op == "slice":
             return operand(x).columns(self._columns_taken(node))
         if node.op == "unary":
@@ -109,7 +111,7 @@ class Tracer:
             return mask * new + (Terms.of() - mask) * old
         return _binary(node.attrs["fn"], *operands)
 
-    def _dense(self, node: Node) -> Terms:
+    def _dense(self, node: Node, operand: Callable[[str], Terms]) -> Terms:
         editor, (x, weights) = self.editor, node.inputs[:2]
         matrix = editor.array(weights)
         if matrix is None or matrix.ndim != 2 or node.input(2):
@@ -118,13 +120,20 @@ class Tracer:
         side_by_side = joined and joined.attrs["axis"] in (-1, (editor.fact(x).rank or 0) - 1)
         total, start = Terms(), 0
         for part in joined.inputs if joined and side_by_side else [x]:
-            terms = self._reached.get(part, Terms.of(self.leaf(part)))
+            terms = operand(part)
+            if part not in self._reached and not self._is_whole_leaf(terms):
+                terms = Terms.of(self.leaf(part))
             # Only the reset gate comes between a state and its matrix. Anything else begins the next step.
-            if len(terms) != 1 or not any(isinstance(factor, Leaf) for factor in terms.factors()):
+            leaves = [Terms.of(factor) for factor in terms.factors() if isinstance(factor, Leaf)]
+            if len(terms) != 1 or not any(map(self._is_whole_leaf, leaves)):
                 raise NotACellError
             total += Terms.of(Projection(terms, matrix[:, start : start + width(editor, part)]))
             start += width(editor, part)
         return total
+
+    def _is_whole_leaf(self, terms: Terms) -> bool:
+        leaf = terms.lone_factor()
+        return isinstance(leaf, Leaf) and leaf == self.leaf(leaf.name)
 
     def _columns_taken(self, node: Node) -> slice:
         taken = one_axis_slice(self.editor, node)
@@ -174,19 +183,12 @@ def _binary(fn: str, a: Terms, b: Terms) -> Terms:
         case "sub":
             return a - b
         case "mul":
-            return _swish(a, b) or _swish(b, a) or (a * b if number is None else _scaled(a, number))
+            return a * b if number is None else _scaled(a, number)
         case "div" if number:
             return _scaled(a, 1 / number)
         case "min" | "max" if number is not None:
             return _bounded(a, *((-math.inf, number) if fn == "min" else (number, math.inf)))
     raise NotACellError
-
-
-def _swish(x: Terms, gate: Terms) -> Terms | None:
-    factor = gate.lone_factor()
-    if isinstance(factor, Activated) and factor.activation.fn == "sigmoid" and factor.argument is x:
-        return Terms.of(Activated(Activation("swish", 1.0), x))
-    return None
 
 
 def _scaled(x: Terms, scale: float) -> Terms:

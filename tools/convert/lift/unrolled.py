@@ -21,7 +21,7 @@ class _Placed:
     step: Step
     x: Sequence
     mask: Sequence | None
-    index: int
+    position: int
 
 
 def unrolled_pass() -> Pass:
@@ -39,7 +39,7 @@ def unrolled_pass() -> Pass:
                 continue
             tried.add((editor, state))
             if editor not in finders:
-                finders[editor] = StepFinder(editor)
+                finders[editor] = StepFinder(editor, {})
             finder = finders[editor]
             chains = [_chain(finder, first) for first in _placed_steps(finder, state)]
             for chain in sorted(chains, key=lambda chain: (-len(chain), -len(chain[0].step.cell.r))):
@@ -59,8 +59,13 @@ def _placed_steps(finder: StepFinder, state: str) -> list[_Placed]:
     placed = []
     for step in finder.steps_from(state):
         x, mask = (read_of(finder.editor, name) if name else None for name in (step.x, step.mask))
-        if x and isinstance(x.index, int) and x.index >= 0 and (not step.mask or (mask and mask.index == x.index)):
-            placed.append(_Placed(step, Sequence(*x[:2]), Sequence(*mask[:2]) if mask else None, x.index))
+        if (
+            x
+            and isinstance(x.position, int)
+            and x.position >= 0
+            and (not step.mask or (mask and mask.position == x.position))
+        ):
+            placed.append(_Placed(step, Sequence(*x[:2]), Sequence(*mask[:2]) if mask else None, x.position))
     return placed
 
 
@@ -68,13 +73,13 @@ def _chain(finder: StepFinder, first: _Placed) -> list[_Placed]:
     chain = [first]
     while True:
         last = chain[-1]
-        strides = (1, -1) if len(chain) == 1 else (last.index - chain[-2].index,)
+        strides = (1, -1) if len(chain) == 1 else (last.position - chain[-2].position,)
         following = (
             placed
             for state in last.step.states("h")
             for placed in _placed_steps(finder, state)
             if (placed.x, placed.mask, placed.step.inverted) == (last.x, last.mask, last.step.inverted)
-            and placed.index - last.index in strides
+            and placed.position - last.position in strides
             and (placed.step.c is None or placed.step.c in last.step.states("c"))
             and placed.step.cell.equals(last.step.cell)
         )
@@ -87,10 +92,10 @@ def _chain(finder: StepFinder, first: _Placed) -> list[_Placed]:
 def _lift(editor: Editor, chain: list[_Placed]) -> dict[str, str]:
     """Exporters fold a first step from zeros into something else, so that step is recognised by its results."""
     first = chain[0]
-    strides = [1, -1] if len(chain) == 1 else [chain[1].index - first.index]
+    strides = [1, -1] if len(chain) == 1 else [chain[1].position - first.position]
     length = first.x.length(editor)
     for stride in strides:
-        before = first.index - stride
+        before = first.position - stride
         if before >= 0 and (not isinstance(length, int) or before < length):
             with suppress(NotACellError):
                 return _lift_steps(editor, chain, stride, from_zeros=True)
@@ -101,7 +106,7 @@ def _lift(editor: Editor, chain: list[_Placed]) -> dict[str, str]:
 
 def _lift_steps(editor: Editor, chain: list[_Placed], stride: int, from_zeros: bool) -> dict[str, str]:
     first, last = chain[0], chain[-1]
-    ends = first.index - stride * from_zeros, last.index
+    ends = first.position - stride * from_zeros, last.position
     begin, end = min(ends), max(ends) + 1
 
     def cut(sequence: Sequence) -> Sequence:
@@ -130,27 +135,27 @@ def _lift_steps(editor: Editor, chain: list[_Placed], stride: int, from_zeros: b
     agreed = agreeing(editor, replacements | guesses, sources, [layer.h0, layer.c0], steps=end)
     if not replacements or not replacements.keys() <= agreed.keys() or (from_zeros and first.step.h not in agreed):
         raise NotACellError
-    editor.program.notes.append(f"lifted {end - begin} unrolled steps into {layer.describe()}")
+    editor.program.notes.append(f"Lifted {end - begin} unrolled steps into {layer.describe()}.")
     return agreed
 
 
 def _outputs(editor: Editor, chain: list[_Placed], from_zeros: bool) -> tuple[str, dict[str, int]]:
     """What Y must hold at a masked step, and the position in the sequence of each value that is then a part of Y."""
     if chain[0].mask is None:
-        return "zero", {name: placed.index for placed in chain for name in placed.step.new_h}
+        return "zero", {name: placed.position for placed in chain for name in placed.step.new_h}
     zeroed = {
-        name: placed.index
+        name: placed.position
         for placed in chain
         for name, skipped in placed.step.new_h.items()
         if skipped == ZEROS and _leaves_step(editor, name, placed.step)
     }
-    if any(index != chain[0].index for index in zeroed.values()) or (zeroed and from_zeros):
+    if any(index != chain[0].position for index in zeroed.values()) or (zeroed and from_zeros):
         return "zero", zeroed
     held: dict[str, int] = {}
     previous = set(_alike(editor, chain[0].step.h)) if from_zeros else {ZEROS}
     for placed in chain:
         previous = {name for name, skipped in placed.step.new_h.items() if skipped in previous}
-        held |= dict.fromkeys(previous, placed.index)
+        held |= dict.fromkeys(previous, placed.position)
     return "previous", held
 
 
@@ -183,7 +188,7 @@ def _restack(editor: Editor, node: Node) -> Replacement:
     if axis == 2 or shape[axis] != count or whole != (count, shape[1 - axis], shape[2]):
         return None
     for order in (range(count), reversed(range(count))):
-        if reads == [first._replace(index=index) for index in order]:
-            sequence = editor.reverse(first.sequence, 0) if first.index else first.sequence
+        if reads == [first._replace(position=index) for index in order]:
+            sequence = editor.reverse(first.sequence, 0) if first.position else first.sequence
             return editor.transpose(sequence, [1, 0, 2]) if axis else sequence
     return None

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from ..editor import Editor
 from ..fold import RESHAPES
+from ..passes.matching import cuts_of
 from ..program import Node
 from ..shapes import Dim, Shape
 from ..shapes.rules import FAR
-from .terms import NotACellError
+from .terms import NotACellError, uniform
 
 
 class AxisSlice(NamedTuple):
@@ -20,11 +21,11 @@ class AxisSlice(NamedTuple):
 
 
 class Read(NamedTuple):
-    """One position of a sequence. The index is a number, or the name of a value."""
+    """One position of a sequence. The position is a number, or the name of a value."""
 
     sequence: str
     axis: int
-    index: int | str
+    position: int | str
 
 
 def known_shape(editor: Editor, name: str) -> Shape:
@@ -42,12 +43,15 @@ def width(editor: Editor, name: str) -> int:
 
 
 def lone_size(editor: Editor, name: str) -> Dim | None:
-    """What every element of an integer value is known to be."""
+    """The whole number that every element of the value is known to be."""
     node = editor.producer(name)
     while node and node.op in ("expand", "tile", *RESHAPES):
         name, node = node.inputs[0], editor.producer(node.inputs[0])
     array = editor.array(name)
-    values = set(editor.fact(name).values or [None]) if array is None else set(map(int, array.flat))
+    if array is not None:
+        same = array.size and (array == array.flat[0]).all() and float(array.flat[0]).is_integer()
+        return int(array.flat[0]) if same else None
+    values = set(editor.fact(name).values or ())
     return values.pop() if len(values) == 1 else None
 
 
@@ -67,21 +71,22 @@ def beneath_views(editor: Editor, name: str) -> str:
     return name
 
 
-def is_zero(editor: Editor, name: str) -> bool:
+def filling(editor: Editor, name: str) -> float | None:
+    """The number in every element of a float value, such as an exporter's zeros_like or ones_like."""
     while (node := editor.producer(name)) and node.op in ("expand", "tile", "slice", "gather", "transpose", *RESHAPES):
         name = node.inputs[0]
     array = editor.array(name)
-    return array is not None and not array.any()
+    return uniform(array.reshape(-1)) if array is not None and array.dtype.kind == "f" and array.size else None
+
+
+def is_zero(editor: Editor, name: str) -> bool:
+    return filling(editor, name) == 0
 
 
 def one_axis_slice(editor: Editor, node: Node | None) -> AxisSlice | None:
     """What a slice takes, if it is constant and leaves all axes but one whole."""
-    if node is None or node.op != "slice" or not (rank := editor.fact(node.inputs[0]).rank):
-        return None
-    starts, ends, axes, steps = (editor.fact(name).integers for name in node.inputs[1:])
-    if starts is None or ends is None or axes is None or steps is None:
-        return None
-    slices = [AxisSlice(axis % rank, *rest) for axis, *rest in zip(axes, starts, ends, steps, strict=True)]
+    cuts = cuts_of(editor, node) if node and node.op == "slice" else None
+    slices = [AxisSlice(axis, *cut) for axis, cut in (cuts or {}).items()]
     cutting = [taken for taken in slices if taken.start != 0 or taken.end < FAR or taken.step != 1]
     return cutting[0] if len(cutting) == 1 else None
 
@@ -89,21 +94,26 @@ def one_axis_slice(editor: Editor, node: Node | None) -> AxisSlice | None:
 def read_of(editor: Editor, name: str) -> Read | None:
     """The position of a sequence that the value is, but for axes of size 1."""
     node = editor.producer(beneath_views(editor, name))
-    if node is None or node.op not in ("gather", "slice") or not (shape := editor.shape(node.inputs[0])):
+    return read_by(editor, node) if node else None
+
+
+def read_by(editor: Editor, node: Node) -> Read | None:
+    if node.op not in ("gather", "slice") or not (shape := editor.shape(node.inputs[0])):
         return None
     if node.op == "gather":
         fact, axis = editor.fact(node.inputs[1]), node.attrs["axis"] % len(shape)
         if fact.shape not in ((), (1,)):
             return None
-        index: int | str = fact.integers[0] if fact.integers else node.inputs[1]
+        if not fact.integers:
+            return Read(node.inputs[0], axis, node.inputs[1])
+        position = fact.integers[0]
     else:
         taken = one_axis_slice(editor, node)
         if taken is None or taken.step != 1:
             return None
-        axis, index = taken.axis, taken.start
-        if known_shape(editor, node.outputs[0])[axis] != 1 and taken.end != (index + 1 or None):
-            if index != -1 or taken.end < FAR:
-                return None
+        axis, position = taken.axis, taken.start
+        single = taken.end >= FAR if position == -1 else taken.end == position + 1
+        if not single and known_shape(editor, node.outputs[0])[axis] != 1:
+            return None
     length = shape[axis]
-    wrapped = isinstance(index, int) and index < 0 and isinstance(length, int)
-    return Read(node.inputs[0], axis, index + length if wrapped else index)  # type: ignore[operator]
+    return Read(node.inputs[0], axis, position + length if position < 0 and isinstance(length, int) else position)
