@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import decode
 from ._core import available_isas, isa, version
@@ -32,22 +32,25 @@ __all__ = [
     "validate",
 ]
 
+# The tools are imported on first use. Type checkers and editors get their real signatures.
+if TYPE_CHECKING:
+    from .tools.package import convert
+    from .tools.pipeline import predict
+    from .tools.validate import assert_matches, validate
+else:
 
-def convert(*arguments: Any, **options: Any) -> Any:
-    """convert(source, destination, precision="fp32", ...): writes an ONNX model as a .brnn file."""
-    return import_tools("convert", "converting a model").convert(*arguments, **options)
+    def convert(*arguments: Any, **options: Any) -> Any:
+        """convert(source, destination, precision="fp32", ...): writes an ONNX model as a .brnn file."""
+        return import_tools("package", "converting a model").convert(*arguments, **options)
 
+    def validate(*arguments: Any, **options: Any) -> Any:
+        """validate(model, reference, ...): compares a model's outputs with a reference's."""
+        return import_tools("validate", "validating a model").validate(*arguments, **options)
 
-def validate(*arguments: Any, **options: Any) -> Any:
-    """validate(model, reference, ...): compares a model's outputs with a reference's."""
-    return import_tools("validate", "validating a model").validate(*arguments, **options)
+    def assert_matches(*arguments: Any, **options: Any) -> Any:
+        """As `validate`, for a test: raises AssertionError past the tolerance."""
+        return import_tools("validate", "validating a model").assert_matches(*arguments, **options)
 
-
-def assert_matches(*arguments: Any, **options: Any) -> Any:
-    """As `validate`, for a test: raises AssertionError past the tolerance."""
-    return import_tools("validate", "validating a model").assert_matches(*arguments, **options)
-
-
-def predict(*arguments: Any, **options: Any) -> Any:
-    """predict(model, file): the answer for a picture, a recording or an array."""
-    return import_tools("pipeline", "reading a picture or a recording").predict(*arguments, **options)
+    def predict(*arguments: Any, **options: Any) -> Any:
+        """predict(model, file): the answer for a picture, a recording or an array."""
+        return import_tools("pipeline", "reading a picture or a recording").predict(*arguments, **options)

@@ -31,7 +31,10 @@ class LineReader(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.front = nn.Sequential(
-            conv_block(1, 16, (2, 2)), conv_block(16, 32, (2, 2)), conv_block(32, 64, (2, 1)), conv_block(64, 64, (2, 1))
+            conv_block(1, 16, (2, 2)),
+            conv_block(16, 32, (2, 2)),
+            conv_block(32, 64, (2, 1)),
+            conv_block(64, 64, (2, 1)),
         )
         self.lstm = nn.LSTM(128, 96, bidirectional=True, batch_first=True)
         self.head = nn.Linear(192, 1 + len(ALPHABET))

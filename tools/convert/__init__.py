@@ -44,21 +44,22 @@ def convert(
     destination: str | os.PathLike[str],
     precision: str = "fp32",
     *,
-    check: Callable[[bytes], object] | None = None,
+    finish: Callable[[Program, brnn_rt.Model], object] | None = None,
     **options: Unpack[Options],
 ) -> Summary:
-    """Writes the whole file or nothing. `check` is given its bytes first, and may raise to stop that."""
+    """Writes the whole file or nothing. Before that, `finish` may add to the metadata, or raise to stop it."""
     model, path = read_source(source), Path(destination)
     program = _build(model, precision, options)
     if path.exists() and any(file.exists() and path.samefile(file) for file in model.files):
         raise brnn_rt.InputError(f"{path} is part of the source model; choose another destination")
     content, depth = serialise(program), (options.get("limits") or Limits()).max_graph_depth
     try:
-        brnn_rt.load(content, threads=1, limits=brnn_rt.Limits(max_graph_depth=depth))
+        loaded = brnn_rt.load(content, threads=1, limits=brnn_rt.Limits(max_graph_depth=depth))
     except brnn_rt.ModelError as error:
         raise model.error(f"cannot be converted: {error}") from error
-    if check:
-        check(content)
+    if finish:
+        finish(program, loaded)
+        content = serialise(program)
     write_atomically(path, content)
     return summarise(program, path, len(content))
 

@@ -1,0 +1,101 @@
+"""Conversion as users ask for it: with labels and preprocessing, and checked against the source."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+from onnx import load_external_data_for_model
+
+import brnn_rt
+from brnn_rt import InputError, Model
+
+from . import convert as converter
+from .arrays import Array
+from .convert.program import Program
+from .convert.source import Source, read_source
+from .display import printable
+from .inspection import describe_metadata
+from .pipeline.files import PathLike, check_destination
+from .pipeline.metadata import Recipe, describe
+from .validate import Validation, validate
+
+# (steps, rows). The check is part of every conversion, so it is short.
+_CHECKED_SIZES = [(13, 2), (41, 1)]
+
+
+class CheckFailedError(brnn_rt.ModelError):
+    """The converted model does not give its source's outputs. Nothing was written."""
+
+
+@dataclass(frozen=True)
+class Conversion:
+    summary: converter.Summary
+    metadata: dict[str, Any]
+    # None if the check was not asked for, or could not be made.
+    validation: Validation | None
+    verdict: str
+
+    def __str__(self) -> str:
+        stored = [f"{name.title()}: {text}" for name, text in describe_metadata(self.metadata)]
+        return "\n".join(map(printable, [*str(self.summary).split("\n"), *stored, f"Check: {self.verdict}"]))
+
+
+def convert(
+    source: Source,
+    destination: PathLike,
+    precision: str = "fp32",
+    *,
+    labels: PathLike | Sequence[str] | None = None,
+    blank: str | None = None,
+    crf: PathLike | Mapping[str, Array] | None = None,
+    image_height: int | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    bgr: bool = False,
+    sample_rate: int | None = None,
+    hop: int | None = None,
+    check: bool = True,
+    **options: Unpack[converter.Options],
+) -> Conversion:
+    """Writes an ONNX model as a .brnn file, whole or not at all. Print the result for a summary.
+
+    The options from `labels` to `hop` are those of `brnn convert`. With `check`, the model must first give the
+    source's outputs on random inputs, if ONNX Runtime can run the source.
+    """
+    recipe = Recipe(labels, blank, crf, image_height, mean, std, bgr, sample_rate, hop)
+    check_destination(Path(destination), [labels, crf])
+    metadata: dict[str, Any] = {}
+    outcome: tuple[Validation | None, str] = None, "not asked for"
+
+    def finish(program: Program, model: Model) -> None:
+        nonlocal outcome
+        metadata.update(describe(model, recipe))
+        program.metadata |= metadata
+        model.metadata |= metadata
+        if check:
+            outcome = _check(model, source, options)
+
+    summary = converter.convert(source, destination, precision, finish=finish, **options)
+    return Conversion(summary, metadata, *outcome)
+
+
+def _check(model: Model, source: Source, options: converter.Options) -> tuple[Validation | None, str]:
+    read = read_source(source)
+    proto = read.model
+    if read.path:
+        load_external_data_for_model(proto, str(read.path.parent))
+    try:
+        result = validate(model, proto, sizes=_CHECKED_SIZES, name="the converted model")
+    except InputError as error:
+        return None, f"not made: {error}"
+    worst = max(result.outputs, key=lambda difference: difference.rms_error)
+    errors = f"RMS error {worst.rms_error:.1e}, max error {max(one.max_error for one in result.outputs):.1e}"
+    if result.passed:
+        return result, f"agrees with the source in ONNX Runtime on random inputs ({errors})"
+    raise CheckFailedError(
+        f"{read.name} was not converted: the result differs from ONNX Runtime's. --no-check writes it all the same.\n\n"
+        f"{result}"
+    )
