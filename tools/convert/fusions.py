@@ -14,6 +14,7 @@ from .passes import (
     merges,
     recurrent_layout,
     scales,
+    splices,
     views,
     written_out,
 )
@@ -23,6 +24,7 @@ from .simplify import SIMPLIFICATIONS
 # The passes of a stage run together until none applies. An earlier stage's patterns would not survive a later one.
 _STAGES = (
     (written_out.PASS, layer_norm.PASS, last_state.PASS, recurrent_layout.PASS, merges.PASS, views.PASS),
+    (scales.PASS, activations.PASS, splices.PASS, views.PASS),
     (layout.PASS, recurrent_layout.PASS, merges.PASS, views.PASS),
     (scales.PASS, convolutions.PASS, lookup.PASS, activations.PASS, views.PASS, views.FREE_TRANSPOSES),
 )

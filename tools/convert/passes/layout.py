@@ -101,7 +101,9 @@ class _Region:
             else:
                 reads_any_order = reader.op == "recurrent" and back == [1, 0, 2] and name not in reader.inputs[1:]
                 shrinks = reader.op in ("shape", "reduce") and reader.inputs == [name]
-                needs_old_order |= not (reads_any_order or shrinks)
+                later = self.editor.readers(reader.outputs[0]) if reader.op == "squeeze" else []
+                meets_transpose = [node.op for node in later] == ["transpose"] and self.editor.is_private(name)
+                needs_old_order |= not (reads_any_order or shrinks or meets_transpose)
         return saving - needs_old_order * _cost(held, back)
 
     def apply(self) -> dict[str, str]:

@@ -7,6 +7,7 @@ import numpy as np
 from ..editor import Editor, Pass, Replacement, paired
 from ..program import Array, Node
 from .matching import LAYERS, is_plain, with_constant
+from .permuting import inverse
 
 PASS = Pass("biases and scales")
 
@@ -38,10 +39,22 @@ def _scaled(editor: Editor, weights: str, factor: Array) -> str:
 @PASS.on("binary")
 def _after_layer(editor: Editor, node: Node) -> Replacement:
     found = _linear(editor, node)
-    layer = editor.private_producer(found[0]) if found else None
-    if not found or not layer or layer.op not in (*LAYERS, "normalise") or "activation" in layer.attrs:
+    if not found:
         return None
-    _, scale, shift = found
+    x, scale, shift = found
+    transpose = editor.private_producer(x, "transpose")
+    if transpose is None:
+        return _folded(editor, x, scale, shift)
+    perm = transpose.attrs["perm"]
+    before = (np.array(value, ndmin=len(perm)).transpose(inverse(perm)) for value in (scale, shift))
+    folded = _folded(editor, transpose.inputs[0], *before)
+    return folded and editor.transpose(folded, perm)
+
+
+def _folded(editor: Editor, x: str, scale: Array, shift: Array) -> str | None:
+    layer = editor.private_producer(x)
+    if not layer or layer.op not in (*LAYERS, "normalise") or "activation" in layer.attrs:
+        return None
     weights, bias = (
         editor.array(name) if name else np.float32(at == 1) for at, name in enumerate(map(layer.input, (1, 2)), 1)
     )

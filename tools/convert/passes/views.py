@@ -50,7 +50,7 @@ def _around_dense(editor: Editor, node: Node) -> Replacement:
 
 @PASS.on("slice")
 def _slice_of_slice(editor: Editor, node: Node) -> Replacement:
-    first = editor.private_producer(node.inputs[0], "slice")
+    first = editor.producer(node.inputs[0], "slice")
     cuts, later = cuts_of(editor, first) if first else None, cuts_of(editor, node)
     if not first or cuts is None or later is None:
         return None
