@@ -35,8 +35,8 @@ def fold(program: Program, node: Node, facts: list[Fact]) -> list[Folded] | None
     alone = replace(node, outputs=[name or program.fresh_name() for name in node.outputs])
     try:
         arrays = evaluate(program, Graph([], alone.outputs, [alone]), {}, brnn_rt.Limits(max_tensor_bytes=allowed * 8))
-    except brnn_rt.InputError:
-        # The node may lie in a branch that is never taken. If not, running the model reports it.
+    except (brnn_rt.InputError, brnn_rt.ModelError):
+        # The node may lie in a branch that is never taken. If not, loading or running the model reports it.
         return None
     program.folding_budget -= sum(array.nbytes for array in arrays)
     if program.folding_budget < 0:

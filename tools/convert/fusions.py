@@ -26,7 +26,7 @@ _STAGES = (
     (written_out.PASS, layer_norm.PASS, last_state.PASS, recurrent_layout.PASS, merges.PASS, views.PASS),
     (scales.PASS, activations.PASS, splices.PASS, views.PASS),
     (layout.PASS, recurrent_layout.PASS, merges.PASS, views.PASS),
-    (scales.PASS, convolutions.PASS, lookup.PASS, activations.PASS, views.PASS, views.FREE_TRANSPOSES),
+    (scales.PASS, convolutions.PASS, lookup.PASS, activations.PASS, views.PASS, views.RESHAPE_CHAINS),
 )
 FUSIONS = tuple(dict.fromkeys(rules.name for stage in _STAGES for rules in stage))
 

@@ -17,6 +17,8 @@ import brnn_rt
 from .program import Array
 
 Source = str | os.PathLike[str] | bytes | onnx.ModelProto
+# What code that expects a valid model raises on one whose attributes or inputs are of the wrong kind or number.
+MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError, AttributeError)
 
 
 @dataclass

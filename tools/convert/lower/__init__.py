@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 import onnx
 
@@ -26,10 +28,9 @@ from . import (  # noqa: F401
     sequences,
     windows,
 )
-from .call import LOWERINGS, Tensor, UnsupportedError, Value, check_dtype, numpy_dtype
-from .scope import Conversion, Scope, nested_graphs, opset_versions
+from .call import LOWERINGS, AlreadyRefusedError, Tensor, UnsupportedError, Value, check_dtype, numpy_dtype
+from .scope import OLDEST_OPSET, Conversion, Scope, nested_graphs, opset_versions
 
-OLDEST_OPSET = 7
 _MAX_RANK = 8
 
 
@@ -40,7 +41,7 @@ def supported_operators() -> list[str]:
 def lower(source: SourceModel, limits: Limits, narrow_float64: bool) -> Program:
     model, graph = source.model, source.model.graph
     opsets = opset_versions(model.opset_import)
-    if not OLDEST_OPSET <= opsets.get("", 0) <= onnx.defs.onnx_opset_version():
+    if not 1 <= opsets.get("", 0) <= onnx.defs.onnx_opset_version():
         supported = f"{OLDEST_OPSET} to {onnx.defs.onnx_opset_version()}"
         raise source.error(f"its opset is {opsets.get('', 'missing')}; opsets {supported} are supported")
     program = Program([], [], Graph([], [], []), {}, folding_budget=limits.max_folded_bytes)
@@ -49,7 +50,8 @@ def lower(source: SourceModel, limits: Limits, narrow_float64: bool) -> Program:
     for tensor in graph.initializer:
         source.note_file(tensor)
     try:
-        _lower_main_graph(Scope(conversion, Builder(program), opsets, None), graph)
+        with suppress(AlreadyRefusedError):
+            _lower_main_graph(Scope(conversion, Builder(program), opsets, None), graph)
     except UnsupportedError as error:
         conversion.refusals["The graph", str(error)] = {}
     if conversion.refusals:

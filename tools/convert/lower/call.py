@@ -27,6 +27,10 @@ class NotKnownError(UnsupportedError):
     """The node needs something that is known only when the model runs."""
 
 
+class AlreadyRefusedError(Exception):
+    """Some node has been refused, and there is nothing to add."""
+
+
 @dataclass
 class Tensor:
     """A value of the program, and its type in the source."""

@@ -134,6 +134,23 @@ def _tan(call: Call) -> Result:
     return b.binary("div", b.unary("sin", x), b.unary("cos", x))
 
 
+@lowers("Expm1")
+def _expm1(call: Call) -> Result:
+    """This form does not cancel near zero."""
+    b, x = call.builder, call.input(0)
+    return b.binary("mul", b.unary("tanh", b.binary("mul", x, 0.5)), b.binary("add", b.unary("exp", x), 1))
+
+
+@lowers("Log1p")
+def _log1p(call: Call) -> Result:
+    """Corrects log(1 + x) by what the sum has lost of x."""
+    b, x = call.builder, call.input(0)
+    total = b.binary("add", x, 1)
+    kept = b.binary("sub", total, 1)
+    correction = b.add("where", [b.binary("equal", kept, x), b.like(x, 1), b.binary("div", x, kept)])
+    return b.add("where", [b.binary("equal", kept, 0), x, b.binary("mul", b.unary("log", total), correction)])
+
+
 @lowers("IsInf")
 def _is_inf(call: Call) -> Result:
     b, x = call.builder, call.input(0)

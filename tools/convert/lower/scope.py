@@ -14,9 +14,10 @@ from ..limits import FOLDS_PER_WEIGHT, Limits
 from ..program import MADE_UP, Array, Graph, Program
 from ..prune import prune_graph, running_order
 from ..shapes import Fact, core_dtype
-from ..source import SourceModel, text
+from ..source import MALFORMED, SourceModel, text
 from .call import (
     LOWERINGS,
+    AlreadyRefusedError,
     Call,
     Items,
     NotKnownError,
@@ -29,6 +30,8 @@ from .call import (
     operator_name,
 )
 from .dynamic_quantisation import join_dynamic_quantisation
+
+OLDEST_OPSET = 7
 
 
 @dataclass
@@ -131,6 +134,8 @@ class Scope:
 
     def finish(self, inputs: list[str], outputs: list[str]) -> tuple[Graph, list[str]]:
         """The graph that was built, and the values of enclosing graphs that it reads."""
+        if self.conversion.refusals:
+            raise AlreadyRefusedError
         graph = Graph(inputs, outputs, list(self.builder.nodes.values()))
         prune_graph(graph)
         read = dict.fromkeys([*(name for node in graph.nodes for name in node.inputs), *outputs])
@@ -144,7 +149,9 @@ class Scope:
         scope.values = {name: call.value(index) for index, name in enumerate(function.input) if call.has(index)}
         absent = set(function.input) - scope.values.keys()
         nodes = [_without_inputs(node, absent) for node in function.node]
-        return [*scope._lower_nodes(nodes, function.output[: len(call.node.output)], self.builder.label + "/")]
+        wanted = [name for index, name in enumerate(function.output) if call.wants(index)]
+        scope._lower_nodes(nodes, wanted, self.builder.label + "/")
+        return [scope.values[name] if name in wanted else Items([]) for name in function.output]
 
     def _lower_nodes(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], prefix: str = "") -> list[Value]:
         nodes = running_order(nodes, outputs, names_read, lambda node: node.output)
@@ -168,9 +175,9 @@ class Scope:
         guessing = any(isinstance(value, Tensor) and value.name in unreliable for value in inputs)
         try:
             values = self._results(call)
-        except (UnsupportedError, ValueError, IndexError, TypeError, ZeroDivisionError, AttributeError) as error:
+        except (UnsupportedError, AlreadyRefusedError, *MALFORMED) as error:
             definite = isinstance(error, UnsupportedError) and not isinstance(error, NotKnownError)
-            if definite or not guessing:
+            if definite or not (guessing or isinstance(error, AlreadyRefusedError)):
                 reason = str(error) if isinstance(error, UnsupportedError) else f"it is malformed ({error})"
                 self.conversion.refusals[operator_name(node), reason][self.builder.label] = None
             values = [Tensor(self.new_input(Fact("float32")), np.dtype(np.float32)) for _ in node.output]
@@ -185,6 +192,10 @@ class Scope:
         function = self.conversion.functions.get((node.domain, node.op_type, node.overload))
         lowering = LOWERINGS.get(operator_name(node))
         if lowering is not None:
+            if call.version < OLDEST_OPSET and not _same_in_oldest_opset(node, call.version):
+                raise UnsupportedError(
+                    f"its form in opset {call.version} is not supported; use {OLDEST_OPSET} or later"
+                )
             found = lowering(call)
         elif function is not None:
             found = self.call_function(call, function)
@@ -206,6 +217,11 @@ class Scope:
         """For each value that a node computes, its name in the source."""
         named = ((value.name, text(name)) for name, value in self.values.items() if isinstance(value, Tensor))
         return {new: old for new, old in named if old and not old.startswith(MADE_UP) and self.builder.producer(new)}
+
+
+def _same_in_oldest_opset(node: onnx.NodeProto, version: int) -> bool:
+    known = onnx.defs.has(node.op_type, OLDEST_OPSET)
+    return known and onnx.defs.get_schema(node.op_type, OLDEST_OPSET).since_version <= version
 
 
 def _without_inputs(node: onnx.NodeProto, absent: set[str]) -> onnx.NodeProto:

@@ -106,7 +106,8 @@ def _pool(call: Call) -> Result:
         "ceil": (call.flag("ceil_mode") and not window["auto_pad"]) or None,
         "count_pads": call.flag("count_include_pad") or None,
     }
-    return _channels_last(call, "pool", [x], _with_fixed_pads(call, x, window) | attrs)
+    y = _channels_last(call, "pool", [call.builder.cast(x, "float32")], _with_fixed_pads(call, x, window) | attrs)
+    return call.builder.cast(y, call.builder.fact(x).dtype)
 
 
 @lowers("STFT")

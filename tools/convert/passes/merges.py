@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+from typing import NamedTuple
+
 from ..editor import Editor, Pass, Replacement
 from ..program import Node
 from ..shapes.rules import reduced_axes
@@ -41,8 +44,16 @@ def _reshaped(editor: Editor, node: Node) -> Replacement:
     return None
 
 
-def _direction(editor: Editor, name: str) -> tuple[Node, int, str, list[str]] | None:
-    """If the value is one direction of a layer: the layer, the direction, the order of its axes, and the values between."""
+class _Direction(NamedTuple):
+    layer: Node
+    direction: int
+    # Of the axes t and b.
+    order: str
+    # The values through which it comes from Y.
+    path: list[str]
+
+
+def _direction(editor: Editor, name: str) -> _Direction | None:
     transpose = editor.producer(name, "transpose")
     swapped = transpose is not None and transpose.attrs["perm"] == [1, 0, 2]
     half = transpose.inputs[0] if transpose and swapped else name
@@ -62,24 +73,48 @@ def _direction(editor: Editor, name: str) -> tuple[Node, int, str, list[str]] | 
     else:
         return None
     order = layer.attrs["y_layout"].replace("d", "")
-    return layer, direction, order[::-1] if swapped else order, between
+    return _Direction(layer, direction, order[::-1] if swapped else order, between)
 
 
-@PASS.on("concat", "binary")
-def _recombined(editor: Editor, node: Node) -> Replacement:
+def _halves(editor: Editor, a: str, b: str) -> tuple[Node, str] | None:
+    """If these are a layer's two directions and nothing else reads its Y: the layer, and the order of their axes."""
+    first, second = _direction(editor, a), _direction(editor, b)
+    if not first or not second or first.layer is not second.layer or first.order != second.order:
+        return None
+    layer, between = first.layer, {*first.path, *second.path} - {a, b}
+    if layer.attrs["direction"] != "bidirectional" or (first.direction, second.direction) != (0, 1):
+        return None
+    alone = len(editor.readers(layer.outputs[0])) == 2 and all(map(editor.is_private, between))
+    return (layer, first.order) if alone else None
+
+
+@PASS.on("binary")
+def _combined(editor: Editor, node: Node) -> Replacement:
     """Keras's form: each direction is cut out, and the two are put together again."""
-    joins = node.op == "concat" and node.attrs["axis"] in (2, -1) and len(node.inputs) == 2
-    if not joins and not (node.op == "binary" and is_plain(node, "add", "mul")):
+    if not is_plain(node, "add", "mul") or not all(map(editor.is_private, node.inputs)):
         return None
-    first, second = (_direction(editor, name) for name in node.inputs)
-    if not first or not second or first[0] is not second[0] or first[2] != second[2]:
-        return None
-    layer, directions = first[0], [first[1], second[1]]
-    if layer.attrs["direction"] != "bidirectional" or (directions if joins else sorted(directions)) != [0, 1]:
-        return None
-    if len(editor.readers(layer.outputs[0])) != 2 or not all(map(editor.is_private, first[3] + second[3])):
-        return None
-    return _merged(editor, layer, node, "concat" if joins else _MERGES[node.attrs["fn"]], first[2])
+    found = _halves(editor, *node.inputs) or _halves(editor, *node.inputs[::-1])
+    return found and _merged(editor, found[0], node, _MERGES[node.attrs["fn"]], found[1])
+
+
+@PASS.on("concat")
+def _joined(editor: Editor, node: Node) -> Replacement:
+    """In a densely connected stack, the two directions stand side by side in several longer concats."""
+    for a, b in pairwise(node.inputs):
+        found = _halves(editor, a, b)
+        readers = editor.readers(a) + editor.readers(b)
+        if found and all(_holds_pair(reader, a, b) for reader in readers):
+            y, *states = editor.remake(found[0], merge="concat", y_layout=found[1])
+            return dict(zip(found[0].outputs[1:], states, strict=True)) | {
+                reader.outputs[0]: editor.concat([y if name == a else name for name in reader.inputs if name != b], 2)
+                for reader in readers
+            }
+    return None
+
+
+def _holds_pair(node: Node, a: str, b: str) -> bool:
+    once = node.inputs.count(a) == node.inputs.count(b) == 1
+    return node.op == "concat" and node.attrs["axis"] in (2, -1) and once and (a, b) in pairwise(node.inputs)
 
 
 @PASS.on("reduce")

@@ -24,7 +24,9 @@ def _spliced(editor: Editor, x: str, block: str, bounds: list[tuple[int, int]], 
     start, end = bounds[axis]
     middle = _spliced(editor, editor.slice(x, axis, start, end), block, bounds, axis + 1)
     whole = editor.shape(middle) == editor.shape(x)
-    return middle if whole else editor.concat([editor.slice(x, axis, 0, start), middle, editor.slice(x, axis, end)], axis)
+    return (
+        middle if whole else editor.concat([editor.slice(x, axis, 0, start), middle, editor.slice(x, axis, end)], axis)
+    )
 
 
 @PASS.on("scatter_nd")

@@ -9,11 +9,11 @@ from ..program import Node
 from ..shapes import Shape
 from ..shapes.rules import slice_range
 from ..shapes.sizes import product
-from .matching import cut, cuts_of, reshaped
+from .matching import cut, cuts_of, pick_of, reshaped
 
 # Reshapes hide the axes from the search for a layout, so those that stand for transposes are made after it.
 PASS = Pass("views")
-FREE_TRANSPOSES = Pass("free transposes")
+RESHAPE_CHAINS = Pass("reshapes")
 
 
 def moves_no_data(shape: Shape | None, perm: list[int]) -> bool:
@@ -21,17 +21,23 @@ def moves_no_data(shape: Shape | None, perm: list[int]) -> bool:
     return moved == sorted(moved)
 
 
-@FREE_TRANSPOSES.on("transpose")
+@RESHAPE_CHAINS.on("transpose")
 def _free_transpose(editor: Editor, node: Node) -> Replacement:
     x = node.inputs[0]
     free = moves_no_data(editor.shape(x), node.attrs["perm"])
     return reshaped(editor, x, editor.shape(node.outputs[0])) if free else None
 
 
-@FREE_TRANSPOSES.on(*RESHAPES)
+@RESHAPE_CHAINS.on(*RESHAPES)
 def _chain(editor: Editor, node: Node) -> Replacement:
     first = editor.producer(node.inputs[0])
     return reshaped(editor, first.inputs[0], editor.shape(node.outputs[0])) if first and first.op in RESHAPES else None
+
+
+@RESHAPE_CHAINS.on("squeeze")
+def _picked(editor: Editor, node: Node) -> Replacement:
+    pick = pick_of(editor, node.outputs[0])
+    return editor.gather(pick.source, pick.position, pick.axis) if pick and editor.is_private(node.inputs[0]) else None
 
 
 @PASS.on("reshape")
