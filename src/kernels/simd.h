@@ -36,6 +36,14 @@ BRNN_INLINE void unrolled(const Body& body) {
       BRNN_INLINE_LAMBDA { (body(Index), ...); }(std::make_integer_sequence<int, Count>{});
 }
 
+// Holds a value in a register here, where the compiler would load it again for each use.
+template <class Register>
+BRNN_INLINE void pin([[maybe_unused]] Register& values) {
+#if XSIMD_WITH_SSE2 && !XSIMD_WITH_EMULATED
+  asm("" : "+v"(values));
+#endif
+}
+
 BRNN_INLINE Floats load(const float* from) { return Floats::load_unaligned(from); }
 BRNN_INLINE void store(float* to, Floats values) { values.store_unaligned(to); }
 

@@ -18,14 +18,6 @@ BRNN_INLINE T read(const std::byte* from) {
   return value;
 }
 
-// Holds a value in a register here, where the compiler would load it again for each use.
-template <class Register>
-BRNN_INLINE void pin([[maybe_unused]] Register& values) {
-#if XSIMD_WITH_SSE2 && !XSIMD_WITH_EMULATED
-  asm("" : "+v"(values));
-#endif
-}
-
 struct Float32 {
   using Vector = Floats;
   static constexpr int kValuesPerGroup = 1;

@@ -5,6 +5,9 @@
 namespace brnn::BRNN_ISA {
 namespace {
 
+// Output pixels whose sums are in registers together.
+constexpr int kPixels = 8;
+
 // One vector of channels, or the last few.
 template <bool Whole>
 struct Channels {
@@ -48,7 +51,6 @@ BRNN_INLINE void fold_pixels(const WindowRun& run, int64_t first, const Start& s
 
 template <class Start, class At>
 BRNN_INLINE void fold_windows(const WindowRun run, const Start& start, const At& at) {
-  constexpr int kPixels = 8;
   if (run.pixels < kPixels) {
     for (int64_t first = 0; first < run.pixels; ++first) fold_pixels<1>(run, first, start, at);
     return;
@@ -59,7 +61,40 @@ BRNN_INLINE void fold_windows(const WindowRun run, const Start& start, const At&
   }
 }
 
+// With a stride of one, neighbours share their taps: each input is loaded once and used `Taps` times.
+template <int Taps>
+void slide_depthwise(const WindowRun run, const float* w, int64_t w_row_step, const float* bias) {
+  for (int64_t next = 0; next < run.pixels; next += kPixels) {
+    const int64_t first = smaller(next, run.pixels - kPixels);
+    for_each_channels(run.channels, [&](auto channels) BRNN_INLINE_LAMBDA {
+      Floats sums[kPixels];
+      unrolled<kPixels>([&](int pixel) BRNN_INLINE_LAMBDA { sums[pixel] = bias ? channels.load(bias) : Floats(0.0F); });
+      for (int64_t row = 0; row < run.rows; ++row) {
+        Floats weights[Taps];
+        unrolled<Taps>([&](int tap) BRNN_INLINE_LAMBDA {
+          weights[tap] = channels.load(w + row * w_row_step + tap * run.channels);
+        });
+        const float* x = run.x + first * run.channels + row * run.row_step;
+        unrolled<kPixels + Taps - 1>([&](int column) BRNN_INLINE_LAMBDA {
+          Floats input = channels.load(x + column * run.channels);
+          pin(input.data);
+          unrolled<Taps>([&](int tap) BRNN_INLINE_LAMBDA {
+            const int pixel = column - tap;
+            if (pixel >= 0 && pixel < kPixels) sums[pixel] = xsimd::fma(input, weights[tap], sums[pixel]);
+          });
+        });
+      }
+      unrolled<kPixels>([&](int pixel)
+                            BRNN_INLINE_LAMBDA { channels.store(run.y + (first + pixel) * run.y_step, sums[pixel]); });
+    });
+  }
+}
+
 void depthwise(const WindowRun& run, const float* w, int64_t w_row_step, const float* bias) {
+  if (run.pixels >= kPixels && run.pixel_step == run.channels && run.tap_step == run.channels) {
+    if (run.taps == 3) return slide_depthwise<3>(run, w, w_row_step, bias);
+    if (run.taps == 5) return slide_depthwise<5>(run, w, w_row_step, bias);
+  }
   fold_windows(
       run, [=](auto channels) { return bias ? channels.load(bias) : Floats(0.0F); },
       [=, w_tap_step = run.channels](auto channels, int64_t row, int64_t tap) {

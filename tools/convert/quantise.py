@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 
 import numpy as np
@@ -26,25 +27,35 @@ def mark_float_layers(program: Program) -> None:
                 rows, length = weights.shape
                 if rows < _MIN_ROWS or length < _MIN_ROW_LENGTH or node.attrs.get("groups", 1) > 1:
                     node.attrs["keep_float"] = True
+                elif node.op == "conv" and length == math.prod(node.attrs["kernel"]):
+                    # A filter bank on a raw signal: its quiet bands would drown in the loud ones' rounding.
+                    node.attrs["sensitive"] = True
 
 
 def quantise(program: Program, precision: str) -> None:
     """With fp32, only the layers that the source had quantised are, so that they run on the int8 kernels."""
-    uses: dict[str, list[tuple[Node, int]]] = defaultdict(list)
+    uses: dict[tuple[str, str], list[tuple[Node, int]]] = defaultdict(list)
     for node in {id(node): node for graph in program.graphs() for node in graph.nodes}.values():
         for index in _weight_inputs(program, node):
             name = node.inputs[index]
-            if name in (program.spacings if precision == "fp32" else program.constants):
-                uses[name].append((node, index))
+            layer_precision = _layer_precision(node, "int8" if precision == "fp32" else precision)
+            if layer_precision != "fp32" and name in (program.spacings if precision == "fp32" else program.constants):
+                uses[name, layer_precision].append((node, index))
     program.precision = "int8" if precision == "fp32" and uses else precision
-    for name, readers in uses.items():
+    for (name, layer_precision), readers in uses.items():
         weights = program.constants[name]
         if weights.dtype == np.float32 and weights.size and np.isfinite(weights).all():
             # Under a new name, as other nodes may read the same constant and need it exact.
             stored = program.fresh_name()
-            program.constants[stored], program.scales[stored] = _integers(program, name)
+            program.constants[stored], program.scales[stored] = _integers(program, name, layer_precision)
             for node, index in readers:
                 node.inputs[index] = stored
+
+
+def _layer_precision(node: Node, precision: str) -> str:
+    if node.attrs.get("keep_float"):
+        return "fp32"
+    return PRECISIONS[PRECISIONS.index(precision) - 1] if node.attrs.get("sensitive") else precision
 
 
 def _weight_inputs(program: Program, node: Node) -> list[int]:
@@ -52,8 +63,6 @@ def _weight_inputs(program: Program, node: Node) -> list[int]:
         table = program.constants.get(name)
         return table is not None and table.ndim == 2 and table.size >= _LARGE_TABLE and table.shape[1] >= 16
 
-    if node.attrs.get("keep_float"):
-        return []
     if node.op == "recurrent":
         exact = not node.inputs[1] or (node.attrs.get("feed") == "lookup" and not is_large_table(node.inputs[1]))
         return [2] if exact else [1, 2]
@@ -62,12 +71,12 @@ def _weight_inputs(program: Program, node: Node) -> list[int]:
     return [1] if node.op in ("dense", "conv") else []
 
 
-def _integers(program: Program, name: str) -> tuple[Array, Array]:
+def _integers(program: Program, name: str, precision: str) -> tuple[Array, Array]:
     weights, spacing = program.constants[name], program.spacings.get(name)
-    if program.precision == "int8" and spacing is not None:
+    if precision == "int8" and spacing is not None:
         scales = spacing[..., :1]
         if (scales > 0).all() and (spacing.strides[-1] == 0 or (spacing == scales).all()):
             values = np.rint(weights / scales)
             if values.min() >= -128 and values.max() <= 127:
                 return values.astype(np.int8), np.ascontiguousarray(scales[..., 0])
-    return _core.quantise(weights, program.precision)
+    return _core.quantise(weights, precision)

@@ -28,11 +28,11 @@ Blocks choose_blocks(const PackedMatrix& w, int64_t rows, int workers) {
   int64_t row_blocks = ceil_div(rows, fitting);
   int64_t column_blocks = ceil_div(w.columns(), kMostColumns);
   // Threads share out whichever is larger, the inputs or the weights, and each reads all of the other.
-  if (row_blocks * column_blocks < int64_t{4} * workers) {
+  if (row_blocks * column_blocks % workers != 0) {
     int64_t& blocks = rows >= w.columns() ? row_blocks : column_blocks;
     blocks = round_up(blocks, workers);
   }
-  return {std::min(rows, round_up(ceil_div(rows, row_blocks), kRowMultiple)),
+  return {std::min(rows, round_up(ceil_div(rows, row_blocks), workers == 1 ? kRowMultiple : 1)),
           round_up(ceil_div(w.columns(), column_blocks), w.panel_columns())};
 }
 
@@ -56,7 +56,8 @@ void apply_blocks(const Linear& layer, Context& context, ConstRows x, const Gath
     const auto [gathered, room] = scratch[worker];
     if (gather) (*gather)(first, count, gathered);
     const StagedRows staged = w.stage(gather ? gathered : x.from(first), count, room);
-    w.kernel().multiply(w.product(staged, count, {layer.bias, 0}, y.from(first), first_column, columns));
+    w.kernel().multiply(
+        w.columns_of(w.product(staged, count, {layer.bias, 0}, y.from(first), w.columns()), first_column, columns));
     activate(layer.activation, y.from(first, first_column), count, columns);
   });
 }

@@ -1,7 +1,6 @@
 #include "ops/layers/packed_matrix.h"
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 
 #include "ops/layers/quantise.h"
@@ -51,32 +50,34 @@ PackedMatrix::PackedMatrix(const StoredTensor& weights, int64_t first_row, int64
 
 void PackedMatrix::fill(const StoredTensor& weights, int64_t first_row, Context* context) {
   const Buffer floats = allocate(depth_ * kGroupBytes, context);
-  const Buffer converted = allocate(groups_ * kGroupBytes, context);
-  std::byte* values = converted.data();
+  const Buffer converted = allocate(panel_columns_ * padded_stride(groups_) * kGroupBytes, context);
+  const Rows rows{converted.as<float>(), padded_stride(groups_)};  // of groups, whatever they hold
   float* scales = memory_.as<float>();
   float* sums = scales + padded_columns_;
-  const int64_t groups = groups_;
-  const int64_t group_stride = panel_columns_ * kGroupBytes;
-  for (int64_t column = 0; column < padded_columns_; ++column) {
-    if (column == 0 || column == columns_) std::fill_n(values, groups * kGroupBytes, std::byte{0});
-    scales[column] =
-        column < columns_ ? convert_row(weights, first_row + column, precision_, floats.as<float>(), values) : 0;
-    const auto* bytes = converted.as<int8_t>();
-    sums[column] = precision_ == Precision::int8 ? static_cast<float>(std::accumulate(bytes, bytes + depth_, 0)) : 0;
-    std::byte* to = panels_ + column / panel_columns_ * panel_stride_ + column % panel_columns_ * kGroupBytes;
-    for (int64_t group = 0; group < groups; ++group) {
-      std::memcpy(to + group * group_stride, values + group * kGroupBytes, kGroupBytes);
+  for (int64_t first = 0; first < columns_; first += panel_columns_) {
+    for (int64_t column = first; column < first + panel_columns_; ++column) {
+      float* row = rows[column - first];
+      scales[column] = sums[column] = 0;
+      if (column >= columns_) {
+        std::fill_n(row, groups_, 0.0F);
+        continue;
+      }
+      row[groups_ - 1] = 0;
+      scales[column] =
+          convert_row(weights, first_row + column, precision_, floats.as<float>(), reinterpret_cast<std::byte*>(row));
+      const auto* bytes = reinterpret_cast<const int8_t*>(row);
+      if (precision_ == Precision::int8) sums[column] = static_cast<float>(std::accumulate(bytes, bytes + depth_, 0));
     }
+    kernels().rows.transpose(rows.data, rows.stride, panel(first), panel_columns_, groups_, panel_columns_);
   }
 }
 
 void PackedMatrix::fill_transposed(ConstRows weights) {
   for (int64_t first = 0; first < columns_; first += panel_columns_) {
-    auto* panel = reinterpret_cast<float*>(panels_ + first / panel_columns_ * panel_stride_);
     const int64_t width = std::min(panel_columns_, columns_ - first);
-    if (width < panel_columns_) std::fill_n(panel, depth_ * panel_columns_, 0.0F);
+    if (width < panel_columns_) std::fill_n(panel(first), depth_ * panel_columns_, 0.0F);
     kernels().windows.copy_patches(
-        {weights.data + first, weights.stride, 0, width, 1, 1, depth_, width, panel, panel_columns_}, 0);
+        {weights.data + first, weights.stride, 0, width, 1, 1, depth_, width, panel(first), panel_columns_}, 0);
   }
 }
 

@@ -114,33 +114,31 @@ class PackedMatrix {
     return room;
   }
 
-  // y = addend + x * w, for `columns` columns from `first_column` (the start of a panel) on. `addend` and `y` point at
-  // column 0. `columns` may run on to the end of a panel, where the weights are zero.
-  Product product(const StagedRows& x, int64_t rows, ConstRows addend, Rows y, int64_t first_column, int64_t columns,
+  // y = addend + x * w. `columns` may run on to the end of a panel, where the weights are zero.
+  Product product(const StagedRows& x, int64_t rows, ConstRows addend, Rows y, int64_t columns,
                   bool backwards = false) const {
-    const float* scales = memory_.as<float>() + first_column;
-    const int64_t panel = first_column == 0 ? 0 : first_column / panel_columns_;
-    return {x.data,
-            x.stride,
-            x.scales,
-            panels_ + panel * panel_stride_,
-            panel_stride_,
-            scales,
-            scales + padded_columns_,
-            addend.from(0, first_column).data,
-            addend.stride,
-            y.data + first_column,
-            y.stride,
-            rows,
-            columns,
-            groups_,
+    const float* scales = memory_.as<float>();
+    return {x.data,      x.stride,      x.scales, panels_,  panel_stride_, scales,  scales + padded_columns_,
+            addend.data, addend.stride, y.data,   y.stride, rows,          columns, groups_,
             backwards};
   }
+  // Up to `count` of a product's columns, from the start of a panel on.
+  Product columns_of(Product product, int64_t first, int64_t count) const {
+    product.w += first / panel_columns_ * panel_stride_;
+    product.w_scales += first;
+    product.w_sums += first;
+    if (product.addend) product.addend += first;
+    product.y += first;
+    product.columns = std::min(count, product.columns - first);
+    return product;
+  }
   void multiply(const StagedRows& x, int64_t rows, ConstRows addend, Rows y) const {
-    kernel_->multiply(product(x, rows, addend, y, 0, columns_));
+    kernel_->multiply(product(x, rows, addend, y, columns_));
   }
 
  private:
+  float* panel(int64_t column) { return reinterpret_cast<float*>(panels_ + column / panel_columns_ * panel_stride_); }
+
   const MatrixKernel* kernel_;
   Precision precision_;
   int64_t columns_;

@@ -11,6 +11,10 @@ namespace brnn {
 // A longer row could overflow a sum of int8 products, and stays in float32.
 constexpr int64_t kMaxQuantisedRow = 65536;
 
+constexpr Precision wider(Precision precision) {
+  return precision == Precision::int8 ? Precision::int16 : Precision::fp32;
+}
+
 // Returns the scale. `values` must be aligned for its type.
 float quantise_row(const float* row, int64_t count, Precision precision, std::byte* values);
 

@@ -1,10 +1,10 @@
-// The `recurrent` operator: checks a call, and shares its directions and rows among sweeps.
+// The `recurrent` operator: checks a call, and describes what each direction has to do.
 #include <algorithm>
 #include <array>
 #include <string>
 
 #include "ops/layers/makers.h"
-#include "ops/layers/sweep.h"
+#include "ops/layers/schedule.h"
 #include "ops/layers/weights.h"
 
 namespace brnn {
@@ -51,7 +51,7 @@ class Recurrent final : public Op {
     const Tensor unmerged = bind_y(call, sizes, directions);
     if (sizes.batch == 0) return;
 
-    sweep(call.context, sizes, directions, rows);
+    run_directions(call.context, directions, rows);
     if (unmerged.bytes()) merge(unmerged, directions[0].y.data);
   }
 
@@ -282,31 +282,6 @@ class Recurrent final : public Op {
   void merge(const Tensor& other, float* y) const {
     if (merge_ == Merge::mul) return kernels().cells.multiply_add(y, other.data<float>(), nullptr, y, other.count());
     kernels().cells.add_scaled(other.data<float>(), merge_ == Merge::ave ? 0.5F : 1.0F, y, other.count());
-  }
-
-  static void sweep(Context& context, const Sizes& sizes, Directions directions, std::span<const BatchRow> rows) {
-    constexpr double kCyclesPerStep = 200;
-    double steps = 0;
-    for (const Direction& d : directions) {
-      for (const BatchRow& row : rows)
-        steps += static_cast<double>(std::max<int64_t>(std::min(row.length, d.last_step) - d.first_step, 0));
-    }
-    const Direction& first = directions[0];
-    context.count_multiply_adds(steps *
-                                static_cast<double>(sizes.width * (sizes.units + (first.w ? first.w->depth() : 0))));
-    const int workers = context.workers_for(
-        steps * (kCyclesPerStep + first.r->cycles_per_row() + (first.w ? first.w->cycles_per_row() : 0)));
-
-    const int64_t count = std::ssize(directions);
-    const int64_t groups = round_up(ceil_div(sizes.batch, Sweep::kMaxRows), ceil_div(workers, count));
-    const int64_t group_size = ceil_div(sizes.batch, groups);
-    const WorkerScratch sweeps(context, workers,
-                               [&](Carver& carver) { return Sweep(first, sizes.steps, group_size, carver); });
-    context.parallel(count * ceil_div(sizes.batch, group_size), workers, [&](int64_t task, int worker) {
-      const int64_t first_row = task / count * group_size;
-      sweeps[worker].run(context, directions[task % count],
-                         rows.subspan(first_row, std::min(group_size, sizes.batch - first_row)));
-    });
   }
 
   std::vector<Cell> cells_;  // one for each direction

@@ -21,9 +21,10 @@ bool overlaps(const Direction& d, int64_t rows) {
 
 }  // namespace
 
-Sweep::Sweep(const Direction& direction, int64_t steps, int64_t rows, Carver& carver) {
+Sweep::Sweep(Context& context, const Direction& direction, int64_t steps, int64_t rows, int workers, Carver& carver)
+    : context_(context), workers_(workers) {
   const int64_t width = direction.cell->gates() * direction.units;
-  const bool is_overlapped = overlaps(direction, rows);
+  const bool is_overlapped = workers == 1 && overlaps(direction, rows);
   if (is_overlapped) {
     // Nothing overlaps the first block's projection or the last block's steps, so a short sequence takes short blocks.
     capacity_ = std::clamp<int64_t>(round_up(steps / 8, SideProduct::kRowMultiple), 16, SideProduct::kMaxRows);
@@ -42,7 +43,7 @@ Sweep::Sweep(const Direction& direction, int64_t steps, int64_t rows, Carver& ca
   staged_h_ = direction.r->carve_staging(carver, rows);
 }
 
-void Sweep::run(Context& context, const Direction& direction, std::span<const BatchRow> rows) {
+void Sweep::run(const Direction& direction, std::span<const BatchRow> rows) {
   d_ = &direction;
   rows_ = rows;
   start();
@@ -59,7 +60,7 @@ void Sweep::run(Context& context, const Direction& direction, std::span<const Ba
     if (projection_) {
       next = feed(block.end, end, next_gates_);
       const int64_t columns = next.rows > 0 ? direction.w->whole_columns() : 0;
-      projection_->product = direction.w->product(staged_x_, next.rows, {bias_, 0}, next_gates_, 0, columns);
+      projection_->product = direction.w->product(staged_x_, next.rows, {bias_, 0}, next_gates_, columns);
       projection_->column = projection_->group = projection_->row = 0;
     }
     for (int64_t used = 0; step != block.end; step += stride, used += active) {
@@ -72,7 +73,7 @@ void Sweep::run(Context& context, const Direction& direction, std::span<const Ba
       emit(step, active);
     }
     if (step == end) break;
-    context.checkpoint();
+    context_.checkpoint();
     if (projection_) direction.w->kernel().multiply_beside(nullptr, *projection_);
     block = projection_ ? next : feed(step, end, next_gates_);
     project(block.rows, next_gates_, projection_ ? projection_->column : 0);
@@ -131,19 +132,31 @@ Sweep::Block Sweep::feed(int64_t step, int64_t end, Rows gates) {
 void Sweep::project(int64_t rows, Rows gates, int64_t first_column) const {
   const PackedMatrix* w = d_->w;
   if (!w || first_column == w->whole_columns()) return;
-  w->kernel().multiply(w->product(staged_x_, rows, {bias_, 0}, gates, first_column, w->whole_columns() - first_column));
+  const Product all = w->product(staged_x_, rows, {bias_, 0}, gates, w->whole_columns());
+  multiply(*w, first_column == 0 ? all : w->columns_of(all, first_column, all.columns));
 }
 
 void Sweep::add_product(const PackedMatrix& matrix, Rows state, int64_t rows, ConstRows addend, Rows gates) {
   // The candidate gate lies right after the first product's columns.
   const int64_t columns = d_->cell->resets_first() && &matrix == d_->r ? matrix.columns() : matrix.whole_columns();
   const Product product =
-      matrix.product(matrix.stage(state, rows, staged_h_), rows, addend, gates, 0, columns, backwards_);
+      matrix.product(matrix.stage(state, rows, staged_h_), rows, addend, gates, columns, backwards_);
   if (projection_ && projection_->column < projection_->product.columns) {
     matrix.kernel().multiply_beside(&product, *projection_);
   } else {
-    matrix.kernel().multiply(product);
+    multiply(matrix, product);
   }
+}
+
+// Each worker tends to get the same columns on every step, and so keeps their weights in its own cache.
+void Sweep::multiply(const PackedMatrix& matrix, const Product& product) const {
+  const int64_t shares =
+      workers_ == 1 ? 1 : std::min<int64_t>(workers_, product.rows * matrix.bytes() / kLeastShareBytes);
+  if (shares <= 1) return matrix.kernel().multiply(product);
+  const int64_t width = round_up(ceil_div(product.columns, shares), matrix.panel_columns());
+  context_.parallel(ceil_div(product.columns, width), static_cast<int>(shares), [&](int64_t share, int) {
+    matrix.kernel().multiply(matrix.columns_of(product, share * width, width));
+  });
 }
 
 void Sweep::advance(int64_t step, int64_t rows, Rows gates) {

@@ -66,10 +66,13 @@ class Sweep {
   // No sweep takes more rows, so that its gates stay in cache.
   static constexpr int64_t kMaxRows = 48;
 
-  // Lays out memory for up to `rows` rows.
-  Sweep(const Direction& direction, int64_t steps, int64_t rows, Carver& carver);
+  // A thread's share of a product reads at least this much of the weights: handing it over takes microseconds.
+  static constexpr int64_t kLeastShareBytes = 256 * 1024;
 
-  void run(Context& context, const Direction& direction, std::span<const BatchRow> rows);
+  // Lays out memory for up to `rows` rows. With several `workers`, it must run on the calling thread.
+  Sweep(Context& context, const Direction& direction, int64_t steps, int64_t rows, int workers, Carver& carver);
+
+  void run(const Direction& direction, std::span<const BatchRow> rows);
 
  private:
   // The steps up to `end`, whose gates take `rows` rows.
@@ -83,11 +86,14 @@ class Sweep {
   bool is_real(int64_t step, int64_t row) const { return !d_->mask.data || *d_->mask.at(step, rows_[row].index) != 0; }
   Block feed(int64_t step, int64_t end, Rows gates);
   void project(int64_t rows, Rows gates, int64_t first_column) const;
+  void multiply(const PackedMatrix& matrix, const Product& product) const;
   void advance(int64_t step, int64_t rows, Rows gates);
   void add_product(const PackedMatrix& matrix, Rows state, int64_t rows, ConstRows addend, Rows gates);
   void emit(int64_t step, int64_t rows) const;
   void save_state() const;
 
+  Context& context_;
+  int workers_;
   const Direction* d_ = nullptr;
   std::span<const BatchRow> rows_;
   int64_t capacity_;  // a block's rows

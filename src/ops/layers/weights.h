@@ -6,9 +6,16 @@
 #include <vector>
 
 #include "ops/layers/packed_matrix.h"
+#include "ops/layers/quantise.h"
 #include "ops/op.h"
 
 namespace brnn {
+
+// What a layer runs in when the model is loaded with a precision.
+inline Precision layer_precision(const Fields& attrs, Precision asked) {
+  if (attrs.flag("keep_float")) return Precision::fp32;
+  return attrs.flag("sensitive") ? wider(asked) : asked;
+}
 
 // A layer's weights in the form `Packed`: made at load if the input is a constant, and else on each call.
 template <class Packed>
@@ -22,9 +29,8 @@ class Weights {
     if (stored->dtype != DType::float32 || stored->shape.count() == 0) {
       fail_model("its weights must be floats and not empty, but are ", stored->dtype, " of shape ", stored->shape);
     }
-    const bool keep_float = spec.attrs().flag("keep_float");
-    const Precision precision = keep_float ? Precision::fp32 : spec.precision() ? *spec.precision() : stored->precision;
-    constant_ = spec.shared<Packed>(input, text(form, keep_float ? " float" : ""),
+    const Precision precision = spec.precision() ? layer_precision(spec.attrs(), *spec.precision()) : stored->precision;
+    constant_ = spec.shared<Packed>(input, text(form, " in ", size_of(precision)),
                                     [&] { return pack(*stored, precision, nullptr); });
   }
 

@@ -79,7 +79,7 @@ Winograd::Winograd(const StoredTensor& weights, Precision precision) {
   const int64_t outputs = weights.shape[0];
   const int64_t channels = weights.shape[1] / 9;
   // The transforms magnify rounding errors about tenfold, so the points take the next wider type.
-  const Precision point_precision = precision == Precision::int8 ? Precision::int16 : Precision::fp32;
+  const Precision point_precision = wider(precision);
   tile_size_ = kMaxSide * kMaxSide * outputs * channels * size_of(point_precision) <= kMaxLargeTileBytes ? 4 : 2;
 
   const Tensor filters = rounded_weights(weights, precision);
