@@ -202,3 +202,9 @@ def test_ppocr_reads_its_lines(tmp_path):
     model = converted(tmp_path, folder / "model.onnx", labels=folder / "labels.txt", image_height=32, mean=0.5, std=0.5)
     assert brnn_rt.predict(model, folder / "fox.png").text == "The quick brown fox jumps over the lazy dog"
     assert brnn_rt.predict(model, folder / "invoice.png").text == "Invoice 20417 total due 385.60"
+
+
+def test_own_metadata_is_kept_but_cannot_pose_as_labels(tmp_path):
+    assert converted(tmp_path, stack(), metadata={"epoch": 7}).metadata["epoch"] == 7
+    with pytest.raises(brnn_rt.InputError, match="'labels' is reserved"):
+        converted(tmp_path, stack(), metadata={"labels": ["a"]})

@@ -39,7 +39,7 @@ def test_altered_weights_fail_and_their_layer_is_named(tmp_path, build, layer):
 
 @pytest.mark.parametrize("precision", ["int16", "int8"])
 def test_altered_weights_fail_in_narrow_precisions(precision):
-    result = brnn_rt.validate(load(altered(stack(), "second", 0.5), precision), stack())
+    result = brnn_rt.validate(load(altered(stack(), "second", 0.1), precision), stack())
     assert not result.passed
     assert result.first_diverging_layer.node == "second"
 

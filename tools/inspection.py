@@ -80,7 +80,8 @@ def describe_metadata(metadata: dict[str, Any]) -> list[tuple[str, str]]:
     if audio := metadata.get("audio"):
         frames = f", in frames of {audio['frame']} every {audio['hop']}" if "hop" in audio else ""
         rows.append(("recordings", f"mono, {audio['sample_rate']} Hz{frames}"))
-    if labels := metadata.get("labels"):
+    if "scores" in metadata:
+        labels = metadata["labels"]
         decoder = "CRF" if "crf" in metadata else "the best class"
         if "blank" in metadata:
             decoder = f"CTC with the blank {'last' if metadata['blank'] else 'first'}"

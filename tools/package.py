@@ -19,8 +19,10 @@ from .convert.source import Source, read_source
 from .display import printable
 from .inspection import describe_metadata
 from .pipeline.files import PathLike, check_destination
-from .pipeline.metadata import Recipe, describe
+from .pipeline.metadata import RESERVED_KEYS, Recipe, describe
 from .validate import Validation, validate
+from .validate.metrics import tolerance_for
+from .validate.references import open_reference
 
 # (steps, rows). The check is part of every conversion, so it is short.
 _CHECKED_SIZES = [(13, 2), (41, 1)]
@@ -67,6 +69,11 @@ def convert(
     """
     recipe = Recipe(labels, blank, crf, image_height, mean, std, bgr, sample_rate, hop)
     check_destination(Path(destination), [labels, crf])
+    if taken := [key for key in RESERVED_KEYS if key in (options.get("metadata") or {})]:
+        raise InputError(f"the metadata key {taken[0]!r} is reserved; use the keywords for labels and preprocessing")
+    if image_height is not None:
+        # The converter runs the model to find its time axis, and may not guess a height that is not declared.
+        options["metadata"] = {**(options.get("metadata") or {}), "image": {"height": image_height}}
     metadata: dict[str, Any] = {}
     outcome: tuple[Validation | None, str] = None, "not asked for"
 
@@ -84,18 +91,33 @@ def convert(
 
 def _check(model: Model, source: Source, options: converter.Options) -> tuple[Validation | None, str]:
     read = read_source(source)
-    proto = read.model
     if read.path:
-        load_external_data_for_model(proto, str(read.path.parent))
+        load_external_data_for_model(read.model, str(read.path.parent))
+
+    def compare(converted: Model) -> Validation:
+        bounds = tolerance_for(converted.precision, reference.precision)
+        return validate(
+            converted, reference, tolerance=bounds.max_error, rms_tolerance=bounds.rms_error, sizes=_CHECKED_SIZES
+        )
+
     try:
-        result = validate(model, proto, sizes=_CHECKED_SIZES, name="the converted model")
+        reference = open_reference(read.model, model)
+        result = unrounded = compare(model)
     except InputError as error:
         return None, f"not made: {error}"
-    worst = max(result.outputs, key=lambda difference: difference.rms_error)
-    errors = f"RMS error {worst.rms_error:.1e}, max error {max(one.max_error for one in result.outputs):.1e}"
+    rms_error = max(difference.rms_error for difference in result.outputs)
+    errors = f"RMS error {rms_error:.1e}, max error {max(one.max_error for one in result.outputs):.1e}"
     if result.passed:
         return result, f"agrees with the source in ONNX Runtime on random inputs ({errors})"
+    # Noise can be far harder on a narrow type than real input is, so only float32 can show a conversion to be wrong.
+    if model.precision != "fp32":
+        unrounded = compare(brnn_rt.load(converter.convert_to_bytes(source, **options), threads=1))
+    if unrounded.passed:
+        return result, (
+            f"agrees with the source in fp32, but {model.precision} is past its tolerance on random inputs ({errors}); "
+            "run `brnn validate` on your own data before you rely on it"
+        )
     raise CheckFailedError(
         f"{read.name} was not converted: the result differs from ONNX Runtime's. --no-check writes it all the same.\n\n"
-        f"{result}"
+        f"{unrounded}"
     )

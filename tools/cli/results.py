@@ -78,7 +78,7 @@ class Results(ExitStack):
         """Prints each result as soon as it is final, and keeps nothing unless the arrays are to be saved."""
         if self._destinations:
             self.add(*self._destinations, read_answer(self._model, join_blocks(self._model, list(blocks)), beam=beam))
-        elif "labels" not in self._model.metadata:
+        elif "scores" not in self._model.metadata:
             for outputs in blocks:
                 if any(array.size for array in outputs.values()):
                     self.add(Path("-"), Answer(outputs))
@@ -109,7 +109,7 @@ class Results(ExitStack):
 
 def _mirror(files: list[Path], folder: Path) -> dict[Path, Path]:
     """An .npz file for each input, at the same place in `folder` as the input has among the others."""
-    full = {file: Path(os.path.abspath(file if file.name != "-" else "stdin")) for file in files}
+    full = {file: file.parent.resolve() / ("stdin" if file.name == "-" else file.name) for file in files}
     root = os.path.commonpath([path.parent for path in full.values()])
     stems = Counter(path.with_suffix("") for path in full.values())
     # a.png and a.jpg must not both become a.npz.

@@ -39,7 +39,7 @@ class Answer:
 
 def read_answer(model: Model, outputs: Arrays, feeds: Arrays | None = None, beam: int | None = None) -> Answer:
     """Decodes the outputs. With `feeds`, the padding that a lengths input marks is left out."""
-    if "labels" not in model.metadata:
+    if "scores" not in model.metadata:
         return Answer(outputs)
     reader = Reader(model, beam)
     rows = [list(reader.segments([scores], row)) for row, scores in enumerate(reader.rows(outputs, feeds))]

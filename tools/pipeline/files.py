@@ -24,7 +24,7 @@ _ARRAY_SUFFIXES = (".npy", ".npz")
 
 
 def find_files(paths: Iterable[PathLike], model: Model | None = None) -> list[Path]:
-    """The files themselves, and from each folder the pictures or recordings that the model takes, or else the arrays."""
+    """Files as they are, and from a folder the pictures or recordings that the model takes, or else its arrays."""
     files = []
     for path in map(Path, paths):
         if not path.is_dir():
@@ -133,7 +133,7 @@ def check_destination(path: Path, sources: Iterable[Any]) -> None:
     with naming(path):
         if path.is_dir() or not path.parent.is_dir():
             raise InputError("it is a folder; expected a file's name" if path.is_dir() else "its folder does not exist")
-        files = (source for source in sources if isinstance(source, str | os.PathLike) and os.path.exists(source))
+        files = (source for source in sources if isinstance(source, str | os.PathLike) and Path(source).exists())
         if path.exists() and any(map(path.samefile, files)):
             raise InputError("it is one of the inputs, and would be overwritten")
 

@@ -18,6 +18,7 @@ from .axes import as_frames, input_axes, main_input, output_axes
 from .files import PathLike, naming, read_arrays, read_lines
 from .samples import Sampler
 
+RESERVED_KEYS = ("labels", "blank", "crf", "scores", "image", "audio")
 _CRF_NAMES = {
     "transitions": "transitions", "start": "start", "start_transitions": "start", "end": "end", "end_transitions": "end"
 }  # fmt: skip

@@ -20,7 +20,7 @@ class Scorer:
     """Takes one true line for each sequence: its text, its label, or its frames' labels with spaces between."""
 
     def __init__(self, model: Model, truth: PathLike | Sequence[str]) -> None:
-        if "labels" not in model.metadata:
+        if "scores" not in model.metadata:
             raise InputError("true answers need a model with labels; convert it with --labels")
         self._reader = Reader(model)
         self._labels = model.metadata["labels"]

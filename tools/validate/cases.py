@@ -15,7 +15,8 @@ from ..arrays import Arrays
 from ..pipeline.axes import input_axes, output_axes
 from ..pipeline.files import as_inputs, find_files, naming, read_inputs
 from ..pipeline.samples import Sampler
-from .references import Reference, ReferenceFailed, SavedReference
+from .failure import ReferenceFailed
+from .references import Reference, SavedReference
 
 # (steps, rows): odd sizes, so that kernels' remainders are run too.
 SIZES = ((1, 1), (11, 3), (37, 2), (101, 1))

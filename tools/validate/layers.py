@@ -5,17 +5,20 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import onnx
 
+import brnn_rt
 from brnn_rt import Model
 
 from ..arrays import Array, Arrays
-from ..convert.evaluate import evaluate
+from ..convert.evaluate import load_graph
 from ..convert.program import Graph, Node
 from ..convert.reader import deserialise
-from .metrics import compare_arrays
+from ..convert.shapes import core_dtype
+from .metrics import MARGIN, compare_arrays
 from .references import OnnxReference
 from .result import LayerError
 
@@ -24,51 +27,66 @@ _ONNX_LAYERS = {"Conv", "ConvInteger", "ConvTranspose", "Gemm", "MatMul", "MatMu
 # A layer can absorb about this many of the nodes after it: a bias, a normalisation, an activation, a merge.
 _MOST_ABSORBED = 12
 _TRIAL_VALUES = 4096
+# An error that float32's rounding can explain.
+_ROUNDING = 1e-5
 
 
 def layer_errors(model: Model, reference: OnnxReference, feeds: Arrays, bound: float) -> list[LayerError]:
     """The error after each node that has a counterpart in the source, in running order."""
+    feeds = reference.to_graph_names(feeds)
+    expected: dict[tuple[str, str], float] = {}
+    wrong_guesses = set()
+    # A guessed counterpart is the wrong one if it is far off in a fresh conversion, though what follows is right.
+    is_later_right = True
+    for layer, is_guess in reversed(_compare(reference.twin, reference, feeds) if reference.twin else []):
+        expected[layer.node, layer.value] = layer.rms_error
+        if not is_guess:
+            is_later_right = layer.rms_error <= bound
+        elif is_later_right and layer.rms_error > bound:
+            wrong_guesses.add((layer.node, layer.op))
+    return [
+        replace(layer, expected_error=expected.get((layer.node, layer.value)))
+        for layer, is_guess in _compare(model, reference, feeds)
+        if not (is_guess and (layer.node, layer.op) in wrong_guesses)
+    ]
+
+
+def first_diverging(layers: list[LayerError], bound: float) -> LayerError | None:
+    """The first that is clearly worse than in a fresh conversion. If that is as bad, the first past the bound."""
+
+    def limit(layer: LayerError) -> float:
+        return bound if layer.expected_error is None else max(MARGIN * layer.expected_error, _ROUNDING)
+
+    unexpected = (layer for layer in layers if layer.rms_error > limit(layer))
+    past_bound = (layer for layer in layers if layer.rms_error > bound)
+    return next(itertools.chain(unexpected, past_bound), max(layers, key=lambda layer: layer.rms_error, default=None))
+
+
+def _compare(model: Model, reference: OnnxReference, feeds: Arrays) -> list[tuple[LayerError, bool]]:
+    """Each layer's error, and whether its counterpart was guessed."""
     program = deserialise(model.to_bytes())
     source = _Source(reference.proto.graph)
     pairs = [(node, name, source.counterparts(node, name)) for node in program.graph.nodes for name in node.outputs]
     pairs = [pair for pair in pairs if pair[2]]
-    names = [name for _, name, _ in pairs]
-    if not names:
+    if not pairs:
         return []
-    program.precision = model.precision
-    graph = Graph(program.graph.inputs, names, program.graph.nodes)
-    inputs = {name: feeds[port.name].astype(port.dtype) for name, port in zip(graph.inputs, model.inputs, strict=True)}
-    ours = dict(zip(names, evaluate(program, graph, inputs), strict=True))
-    session = reference.exposing([name for _, _, counterparts in pairs for name in counterparts])
-    theirs = session.run(reference.to_graph_names(feeds))
+    graph = Graph(program.graph.inputs, [name for _, name, _ in pairs], program.graph.nodes)
+    opened = load_graph(program, graph, [core_dtype(port.dtype) for port in model.inputs])
+    opened = brnn_rt.load(opened.to_bytes(), threads=1, precision=model.precision)
+    ours = opened.run(dict(zip(graph.inputs, feeds.values(), strict=True))).values()
+    theirs = reference.exposing([name for _, _, counterparts in pairs for name in counterparts]).run(feeds)
 
-    errors: list[LayerError] = []
-    later_is_right = False
-    for node, name, counterparts in reversed(pairs):
-        if ours[name].dtype.kind != "f":
-            continue
-        if counterparts == [name]:
-            error, value = compare_arrays(name, ours[name], np.asarray(theirs[name])).rms_error, name
-            later_is_right = error <= bound
+    layers = []
+    for (node, name, counterparts), values in zip(pairs, ours, strict=True):
+        is_guess = counterparts != [name]
+        if is_guess:
+            matches = [match for other in counterparts if (match := _nearest_layout(values, theirs[other], other))]
         else:
-            matches = [match for other in counterparts if (match := _nearest_layout(ours[name], theirs[other], other))]
-            # A guess that is far off, though what follows is right, has found the wrong counterpart.
-            if not matches or (later_is_right and min(matches)[0] > bound):
-                continue
+            matches = [(compare_arrays(name, values, np.asarray(theirs[name])).rms_error, name)]
+        if matches and values.dtype.kind == "f":
             error, value = min(matches)
-        errors.append(LayerError(node.name, node.attrs.get("cell", node.op), value, error))
-    return errors[::-1]
-
-
-def first_diverging(layers: list[LayerError], bound: float) -> LayerError | None:
-    """The first past the bound, or the start of the run of nearly as wrong ones that leads to it."""
-    if not layers:
-        return None
-    worst = max(layer.rms_error for layer in layers)
-    first = next(index for index, layer in enumerate(layers) if layer.rms_error > bound or layer.rms_error == worst)
-    while first and layers[first - 1].rms_error > min(bound, worst) / 4:
-        first -= 1
-    return layers[first]
+            layers.append((LayerError(node.name, node.attrs.get("cell", node.op), value, error), is_guess))
+    return layers
 
 
 class _Source:

@@ -92,16 +92,18 @@ class Tolerance:
 
     def __str__(self) -> str:
         bounds = (("max", self.max_error), ("RMS", self.rms_error))
-        return ", ".join(f"{name} {bound:g}" for name, bound in bounds if bound is not None)
+        return ", ".join(f"{name} {bound:.2g}" for name, bound in bounds if bound is not None)
 
 
-# From the finest to the coarsest. docs/validation.md has the errors that right conversions show.
+# From the finest to the coarsest.
 TOLERANCES = {
     "fp32": Tolerance(2e-3, 1e-4),
     "int16": Tolerance(5e-2, 5e-3),
     "fp16": Tolerance(5e-2, 1e-2),
     "int8": Tolerance(None, 1e-1),
 }
+# How many times the error of a right conversion a model may have.
+MARGIN = 3
 
 
 def tolerance_for(*precisions: str) -> Tolerance:
@@ -112,7 +114,7 @@ def tolerance_for(*precisions: str) -> Tolerance:
 def compare_outputs(model: Model, got: Arrays, want: Arrays) -> list[Difference]:
     """One difference for each output that both have."""
     axes = output_axes(model)
-    reader = Reader(model) if "labels" in model.metadata else None
+    reader = Reader(model) if "scores" in model.metadata else None
     differences = []
     for name in (name for name in got if name in want):
         difference = compare_arrays(name, got[name], want[name])

@@ -9,7 +9,9 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ..arrays import Array, Arrays
-from .references import OnnxReference, OnnxSession, ReferenceFailed
+from .failure import ReferenceFailed
+from .onnx_session import OnnxSession
+from .references import OnnxReference
 
 _RECURRENT = ("LSTM", "GRU", "RNN", "DynamicQuantizeLSTM")
 _SLIDING = ("Conv", "ConvInteger", "ConvTranspose", "MaxPool", "AveragePool")

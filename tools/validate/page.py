@@ -27,11 +27,11 @@ from .metrics import compare_outputs, error_by_frame
 from .result import Validation
 from .windows import with_full_lengths
 
-_STYLE = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 10, "axes.spines.top": False,
+_STYLE: Any = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 10, "axes.spines.top": False,
           "axes.spines.right": False, "axes.grid": True, "grid.alpha": 0.25}  # fmt: skip
 _RED = "#b3261e"
-# Errors below this are drawn at it: a logarithmic axis has no zero.
-_FLOOR = 1e-9
+# A logarithmic axis has neither zero nor infinity.
+_FLOOR, _CEILING = 1e-9, 1e3
 _MOST_POINTS = 1000
 _MOST_CASES = 200
 
@@ -61,12 +61,17 @@ def _by_layer(result: Validation) -> _Plot:
 
     def draw(axes: Any) -> None:
         errors = _drawable(np.array([layer.rms_error for layer in result.layers]))
-        axes.plot(np.arange(len(errors)) + 1, errors, ".-")
+        places = np.arange(len(errors)) + 1
+        expected = np.array(
+            [np.nan if layer.expected_error is None else layer.expected_error for layer in result.layers]
+        )
+        axes.plot(places, np.clip(expected, _FLOOR, _CEILING), ".-", color="#a0a0a5", label="a fresh conversion")
+        axes.plot(places, errors, ".-", label="this model")
         axes.set(xlabel="layer, in running order", ylabel="relative RMS error")
         _draw_bound(axes, result.tolerance.rms_error)
         if first := result.first_diverging_layer:
             place = result.layers.index(first)
-            axes.plot(place + 1, errors[place], "o", color=_RED, label=printable(f"first: {first.node}")[:70])
+            axes.plot(place + 1, errors[place], "o", color=_RED, label=printable(f"first: {first.node}")[:50])
 
     return _Plot("layers", title, "Each inner value against the reference's, on the worst input.", _svg("layers", draw))
 
@@ -124,7 +129,7 @@ def _draw_bound(axes: Any, bound: float | None) -> None:
 
 
 def _drawable(errors: Array) -> Array:
-    return np.clip(np.nan_to_num(errors, nan=1e3), _FLOOR, 1e3)  # type: ignore[no-any-return]
+    return np.clip(np.nan_to_num(errors, nan=_CEILING), _FLOOR, _CEILING)  # type: ignore[no-any-return]
 
 
 def _svg(name: str, draw: Callable[[Any], None]) -> Markup:
@@ -136,12 +141,12 @@ def _svg(name: str, draw: Callable[[Any], None]) -> Markup:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter(lambda value, _: f"{value:g}")
         axes.yaxis.set_minor_formatter("")
-        axes.xaxis.get_major_locator().set_params(integer=True)
+        axes.locator_params("x", integer=True)
         draw(axes)
         low, high = axes.get_ylim()
         axes.set_ylim(10 ** np.floor(np.log10(low)), 10 ** np.ceil(np.log10(high)))
         if axes.get_legend_handles_labels()[0]:
-            figure.legend(loc="outside upper right", ncols=3, frameon=False)
+            figure.legend(loc="outside upper right", ncols=4, frameon=False)
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     # Matplotlib has escaped the labels.

@@ -7,24 +7,21 @@ import os
 import runpy
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 
+import brnn_rt
 from brnn_rt import Error, InputError, Model
 
 from ..arrays import Array, Arrays
-from ..peers import import_onnxruntime
+from ..convert import convert_to_bytes
 from ..pipeline.files import as_inputs, naming, read_arrays, split_sets
-
-_QUANTISED_OPERATORS = {"DynamicQuantizeLSTM", "DynamicQuantizeLinear", "DynamicQuantizeMatMul", "QuantizeLinear"}
-
-
-class ReferenceFailed(InputError):
-    """The reference itself could not be opened, or could not run an input."""
+from .failure import ReferenceFailed, blame
+from .onnx_session import OnnxSession, is_quantised, spelled_out
 
 
 class Reference:
@@ -42,7 +39,7 @@ def open_reference(source: Any, model: Model, allow_pickle: bool = False) -> Ref
     if isinstance(source, Reference):
         return source
     if isinstance(source, onnx.ModelProto):
-        return OnnxReference(source, source.graph.name, model)
+        return OnnxReference(source, "the ONNX model", model)
     if isinstance(source, Mapping):
         return SavedReference(dict(source), "saved outputs", model)
     if not isinstance(source, str | os.PathLike):
@@ -54,7 +51,7 @@ def open_reference(source: Any, model: Model, allow_pickle: bool = False) -> Ref
         path.stat()
         if path.suffix.lower() in (".npy", ".npz"):
             return SavedReference(read_arrays(path), path.name, model)
-        with _blame("cannot open the reference"):
+        with blame("cannot open the reference"):
             loaded = _load(path, allow_pickle)
     if isinstance(loaded, onnx.ModelProto):
         return OnnxReference(loaded, path.name, model)
@@ -64,10 +61,11 @@ def open_reference(source: Any, model: Model, allow_pickle: bool = False) -> Ref
 class OnnxReference(Reference):
     def __init__(self, proto: onnx.ModelProto, name: str, model: Model) -> None:
         self.name = f"{name} in ONNX Runtime"
-        self.proto = proto
         self._model = model
-        self._session = OnnxSession(proto)
-        if _QUANTISED_OPERATORS & {node.op_type for node in proto.graph.node}:
+        with blame(f"cannot read {name}"):
+            self.proto = spelled_out(proto)
+        self._session = OnnxSession(self.proto)
+        if is_quantised(proto):
             self.precision = "int8"
         elif any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in proto.graph.initializer):
             self.precision = "fp16"
@@ -80,10 +78,19 @@ class OnnxReference(Reference):
         return self.to_model_names(self._session.run(self.to_graph_names(feeds)))
 
     def to_graph_names(self, feeds: Arrays) -> Arrays:
-        return {self._their_names[name]: array for name, array in feeds.items()}
+        return {theirs: feeds[ours] for ours, theirs in self._their_names.items()}
 
     def to_model_names(self, values: Arrays) -> Arrays:
         return _named_outputs(self._model, {port.name: values[port.name] for port in self.proto.graph.output})
+
+    @cached_property
+    def twin(self) -> Model | None:
+        """This reference converted now, as the model was: what a right model would give."""
+        try:
+            content = convert_to_bytes(self.proto, self._model.program["precision"], narrow_float64=True)
+        except Error:
+            return None
+        return brnn_rt.load(content, threads=1, precision=self._model.precision)
 
     def exposing(self, names: list[str]) -> OnnxSession:
         """A session that also gives these inner values."""
@@ -92,30 +99,6 @@ class OnnxReference(Reference):
         given = {port.name for port in proto.graph.output}
         proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names) if name not in given)
         return OnnxSession(proto)
-
-
-class OnnxSession:
-    def __init__(self, proto: onnx.ModelProto) -> None:
-        onnxruntime = import_onnxruntime()
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        options.intra_op_num_threads = 1
-        # A reference should compute the graph as written; and by default, its int8 sums saturate on AVX2.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        with _blame("ONNX Runtime cannot load the reference"):
-            self._session = onnxruntime.InferenceSession(proto.SerializeToString(), options, ["CPUExecutionProvider"])
-        types = {port.name: port.type.tensor_type.elem_type for port in proto.graph.input}
-        self.input_types = {
-            port.name: onnx.helper.tensor_dtype_to_np_dtype(types[port.name]) for port in self._session.get_inputs()
-        }
-
-    def run(self, feeds: Arrays) -> Arrays:
-        # It misreads arrays in the other byte order, and takes only the declared types.
-        native = {name: np.asarray(array, self.input_types[name], order="C") for name, array in feeds.items()}
-        with _blame("ONNX Runtime cannot run the reference"):
-            values = self._session.run(None, native)
-        return {port.name: value for port, value in zip(self._session.get_outputs(), values, strict=True)}
 
 
 class FunctionReference(Reference):
@@ -129,7 +112,7 @@ class FunctionReference(Reference):
     def run(self, feeds: Arrays) -> Arrays:
         # Copies, since the function may write to them.
         arguments = [np.array(feeds[port.name], port.dtype, order="C") for port in self._model.inputs]
-        with _blame(f"the reference {self.name} failed"):
+        with blame(f"the reference {self.name} failed"):
             return _named_outputs(self._model, self._function(*arguments))
 
 
@@ -155,7 +138,7 @@ class SavedReference(Reference):
 def _load(path: Path, allow_pickle: bool) -> Any:
     suffix = path.suffix.lower()
     if suffix == ".onnx":
-        return onnx.load(path)
+        return onnx.load(path, "protobuf")
     if suffix == ".keras":
         return _framework("keras").saving.load_model(path, compile=False, safe_mode=not allow_pickle)
     if suffix not in (".pt", ".pth", ".pt2", ".h5"):
@@ -179,7 +162,7 @@ def _import_object(address: str) -> Any:
     where, _, name = address.rpartition(":")
     # As `python FILE.py` and `python -m MODULE` do.
     sys.path.insert(0, str(Path(where).parent) if where.endswith(".py") else "")
-    with _blame(f"cannot import {address}"):
+    with blame(f"cannot import {address}"):
         return (runpy.run_path(where) if where.endswith(".py") else vars(importlib.import_module(where)))[name]
 
 
@@ -248,14 +231,3 @@ def _to_array(value: Any) -> Array:
     if array.dtype.kind not in "fiub":
         raise InputError(f"the reference gives a {type(value).__name__} of {array.dtype}; expected numbers")
     return array
-
-
-@contextmanager
-def _blame(what: str) -> Iterator[None]:
-    """Other people's code may raise anything."""
-    try:
-        yield
-    except Error:
-        raise
-    except Exception as error:
-        raise ReferenceFailed(f"{what}: {type(error).__name__}: {' '.join(str(error).split())}") from error

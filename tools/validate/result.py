@@ -29,6 +29,8 @@ class LayerError:
     op: str
     value: str
     rms_error: float
+    # The same in a fresh conversion of the reference.
+    expected_error: float | None = None
 
     def __str__(self) -> str:
         return f"{self.node or self.value} ({self.op}), RMS error {self.rms_error:.1e}"
@@ -37,6 +39,7 @@ class LayerError:
 @dataclass(frozen=True)
 class StreamResult:
     window: Window
+    tolerance: Tolerance
     latency_steps: int
     latency_samples: int
     # These see only their window.
@@ -78,8 +81,9 @@ class Validation:
 
     @property
     def passed(self) -> bool:
-        streamed = self.stream.against_reference if self.stream else []
-        return all(map(self.tolerance.allows, self.outputs + streamed))
+        stream = self.stream
+        is_stream_right = not stream or all(map(stream.tolerance.allows, stream.against_reference))
+        return is_stream_right and all(map(self.tolerance.allows, self.outputs))
 
     def __bool__(self) -> bool:
         return self.passed
@@ -89,7 +93,7 @@ class Validation:
         sections = [("Whole sequences against the reference", _rows(self.outputs, self.tolerance))]
         if self.stream and self.stream.against_reference:
             title = "Stream against the reference on the same windows"
-            sections.append((title, _rows(self.stream.against_reference, self.tolerance)))
+            sections.append((title, _rows(self.stream.against_reference, self.stream.tolerance)))
         if self.stream:
             sections.append(("Stream against the whole sequence", _rows(self.stream.against_whole, None)))
         return sections

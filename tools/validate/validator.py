@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +17,10 @@ from ..pipeline import Window, read_answer, run_windows
 from ..pipeline.files import PathLike, check_destination, naming
 from .accuracy import Scorer
 from .cases import SIZES, Case, allow_for_empty_rows, generated_cases, given_cases
+from .failure import ReferenceFailed
 from .layers import first_diverging, layer_errors
-from .metrics import Difference, Tolerance, compare_outputs, pool, tolerance_for
-from .references import OnnxReference, Reference, ReferenceFailed, open_reference
+from .metrics import MARGIN, Difference, Tolerance, compare_arrays, compare_outputs, pool, tolerance_for
+from .references import OnnxReference, Reference, open_reference
 from .result import CaseResult, StreamResult, Validation
 from .windows import run_on_windows, with_full_lengths
 
@@ -59,7 +60,8 @@ def validate(
     if truth is not None and inputs is None:
         raise InputError("true answers need the inputs that they belong to")
     opened = open_reference(reference, model, allow_pickle)
-    result = Validation(name, opened.name, model.precision, _tolerance(model, opened, tolerance, rms_tolerance))
+    given = _given_tolerance(tolerance, rms_tolerance)
+    result = Validation(name, opened.name, model.precision, given or _usual_tolerance(model, opened))
     if inputs is not None:
         cases = given_cases(model, opened, inputs, result.notes)
     else:
@@ -67,7 +69,10 @@ def validate(
         long = [(3 * window.chunk + window.lookahead + 5, 1)] if window else []
         cases = generated_cases(model, opened, list(sizes or [*SIZES, *long]), seed, result.notes)
 
-    validator = _Validator(model, opened, result, window, None if truth is None else Scorer(model, truth))
+    # Rounding's effect differs a thousandfold between models, so a fixed bound could hide wrong weights in most.
+    is_narrow = {model.precision, model.program["precision"]} != {"fp32"}
+    twin = opened.twin if isinstance(opened, OnnxReference) and is_narrow and not given else None
+    validator = _Validator(model, opened, result, window, None if truth is None else Scorer(model, truth), twin)
     for case in watch(cases):
         with naming(case.name):
             validator.add(case)
@@ -100,13 +105,21 @@ class _Validator:
     """Keeps only the worst and the longest input, so that memory does not grow with their number."""
 
     def __init__(
-        self, model: Model, reference: Reference, result: Validation, window: Window | None, scorer: Scorer | None
+        self,
+        model: Model,
+        reference: Reference,
+        result: Validation,
+        window: Window | None,
+        scorer: Scorer | None,
+        twin: Model | None,
     ) -> None:
         self._model = model
         self._reference = reference
         self._result = result
         self._window = window
         self._scorer = scorer
+        self._twin = twin
+        self._expected: list[list[Difference]] = []
         self._worst: _Run | None = None
         self._streamed: list[list[Difference]] = []
         self._windowed: list[list[Difference]] | None = []
@@ -124,6 +137,8 @@ class _Validator:
         if self._worst is None or run.badness > self._worst.badness:
             self._worst = run
         self.longest = max(self.longest, case.feeds, key=lambda feeds: sum(array.size for array in feeds.values()))
+        if self._twin:
+            self._add_expected(self._twin, case)
         if self._scorer:
             self._scorer.add("model", got, case.feeds)
             self._scorer.add("reference", case.want, case.feeds)
@@ -144,18 +159,28 @@ class _Validator:
             stream = self._window.open(self._model, worst.case.feeds)
             result.stream = StreamResult(
                 self._window,
+                result.tolerance,
                 stream.latency_steps,
                 stream.latency_samples,
                 self._model.program["time"]["global_nodes"],
                 pool(self._windowed or []),
                 pool(self._streamed),
             )
+        if expected := pool(self._expected):
+            least = tolerance_for("fp32").rms_error or 0
+            fitted = max(least, MARGIN * max(difference.rms_error for difference in expected))
+            result.tolerance = replace(result.tolerance, rms_error=min(fitted, result.tolerance.rms_error or 0))
         has_failed = not all(map(result.tolerance.allows, result.outputs))
         if (has_failed or explain) and isinstance(self._reference, OnnxReference):
-            bound = tolerance_for(self._model.precision, self._reference.precision).rms_error or math.inf
+            bound = _usual_tolerance(self._model, self._reference).rms_error or math.inf
             result.layers = layer_errors(self._model, self._reference, worst.case.feeds, bound)
             result.first_diverging_layer = first_diverging(result.layers, bound) if has_failed else None
         return worst
+
+    def _add_expected(self, twin: Model, case: Case) -> None:
+        assert isinstance(self._reference, OnnxReference)
+        got = self._reference.to_model_names(twin.run(self._reference.to_graph_names(case.feeds)))
+        self._expected.append([compare_arrays(name, got[name], case.want[name]) for name in got if name in case.want])
 
     def _add_stream(self, feeds: Arrays, window: Window) -> None:
         streamed = run_windows(self._model, feeds, window)
@@ -179,9 +204,13 @@ class _Validator:
             return None
 
 
-def _tolerance(model: Model, reference: Reference, max_error: float | None, rms_error: float | None) -> Tolerance:
+def _usual_tolerance(model: Model, reference: Reference) -> Tolerance:
+    return tolerance_for(model.precision, model.program["precision"], reference.precision)
+
+
+def _given_tolerance(max_error: float | None, rms_error: float | None) -> Tolerance | None:
     if max_error is None and rms_error is None:
-        return tolerance_for(model.precision, reference.precision)
+        return None
     for bound in (max_error, rms_error):
         if bound is not None and not 0 <= bound < math.inf:
             raise InputError(f"a tolerance must be a number of at least 0, not {bound}")

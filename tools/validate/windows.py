@@ -13,8 +13,9 @@ from ..arrays import Array, Arrays
 from ..pipeline import Window
 from ..pipeline.axes import as_frames, cut, frame_count, input_axes, output_axes, output_grid
 from ..pipeline.files import as_inputs
+from .failure import ReferenceFailed
 from .onnx_windows import OnnxWindows
-from .references import OnnxReference, Reference, ReferenceFailed
+from .references import OnnxReference, Reference
 
 
 @dataclass(frozen=True)
