@@ -11,6 +11,7 @@
 
 #include "base/memory.h"
 #include "base/platform.h"
+#include "base/shape.h"
 
 namespace brnn {
 namespace {
@@ -25,7 +26,7 @@ constexpr std::chrono::microseconds kMaxSpin{1000};
 // The threads, and all that they share. A child of fork() abandons its parent's, whose locks may be held for ever.
 class ThreadPool::Crew {
  public:
-  Crew() = default;
+  explicit Crew(int threads) : shares_(static_cast<size_t>(threads)) {}
   Crew(const Crew&) = delete;
   Crew& operator=(const Crew&) = delete;
   ~Crew() {
@@ -41,13 +42,14 @@ class ThreadPool::Crew {
   void run(int64_t tasks, int workers, Task task, FunctionRef<void()> while_waiting) {
     hire(workers - 1);
     task_ = &task;
-    tasks_ = tasks;
     workers_ = workers;
-    next_ = 1;
+    for (int worker = 0; worker < workers; ++worker) {
+      shares_[worker].next.store(ceil_div(tasks * worker, workers), std::memory_order_relaxed);
+      shares_[worker].end = ceil_div(tasks * (worker + 1), workers);
+    }
     open_ = true;
     announce();
-    // The caller always starts with task 0, so that a job which repeats finds its data in the same core's cache.
-    work(0, 0);
+    work(0);
     open_ = false;
     for (int spins = 1; working_ > 0; ++spins) {
       platform::relax();
@@ -60,6 +62,12 @@ class ThreadPool::Crew {
   }
 
  private:
+  // Neighbouring tasks go to one thread, and the same part of each job: what one layer wrote, the next finds in cache.
+  struct alignas(kCacheLine) Share {
+    std::atomic<int64_t> next{0};
+    int64_t end = 0;
+  };
+
   void hire(int count) {
     try {
       for (int worker = static_cast<int>(threads_.size()) + 1; worker <= count; ++worker) {
@@ -85,7 +93,7 @@ class ThreadPool::Crew {
       seen = job_;
       // Counted first, so that the caller either waits for this thread or is seen to have closed the job.
       ++working_;
-      if (open_ && worker < workers_) work(next_++, worker);
+      if (open_ && worker < workers_) work(worker);
       --working_;
     }
   }
@@ -105,9 +113,13 @@ class ThreadPool::Crew {
     --sleepers_;
   }
 
-  void work(int64_t first, int worker) {
+  // Its own share first, then what is left of the others'.
+  void work(int worker) {
     attempt([&] {
-      for (int64_t index = first; index < tasks_ && !failed_; index = next_++) (*task_)(index, worker);
+      for (int turn = 0; turn < workers_; ++turn) {
+        Share& share = shares_[(worker + turn) % workers_];
+        for (int64_t index = share.next++; index < share.end && !failed_; index = share.next++) (*task_)(index, worker);
+      }
     });
   }
 
@@ -120,17 +132,16 @@ class ThreadPool::Crew {
   }
 
   const uint32_t generation_ = platform::process_generation();
+  std::vector<Share> shares_;
   std::vector<std::thread> threads_;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::exception_ptr failure_;
   const Task* task_ = nullptr;
-  int64_t tasks_ = 0;
   int workers_ = 0;
   std::atomic<int> sleepers_{0};
   std::atomic<int> working_{0};
   std::atomic<uint64_t> job_{0};
-  std::atomic<int64_t> next_{0};
   std::atomic<bool> open_{false};
   std::atomic<bool> failed_{false};
   std::atomic<bool> acquired_{false};
@@ -145,7 +156,7 @@ ThreadPool::~ThreadPool() {
 bool ThreadPool::try_acquire() {
   Crew* crew = crew_;
   if (!crew || crew->is_inherited()) {
-    auto fresh = std::make_unique<Crew>();
+    auto fresh = std::make_unique<Crew>(threads_);
     if (crew_.compare_exchange_strong(crew, fresh.get())) crew = fresh.release();
   }
   return crew->try_acquire();

@@ -62,19 +62,27 @@ BRNN_INLINE void fold_windows(const WindowRun run, const Start& start, const At&
 }
 
 // With a stride of one, neighbours share their taps: each input is loaded once and used `Taps` times.
+// A row of taps at a time reads few enough streams for the prefetcher, and for a cache set when channels are many.
 template <int Taps>
 void slide_depthwise(const WindowRun run, const float* w, int64_t w_row_step, const float* bias) {
   for (int64_t next = 0; next < run.pixels; next += kPixels) {
     const int64_t first = smaller(next, run.pixels - kPixels);
-    for_each_channels(run.channels, [&](auto channels) BRNN_INLINE_LAMBDA {
-      Floats sums[kPixels];
-      unrolled<kPixels>([&](int pixel) BRNN_INLINE_LAMBDA { sums[pixel] = bias ? channels.load(bias) : Floats(0.0F); });
-      for (int64_t row = 0; row < run.rows; ++row) {
+    float* y = run.y + first * run.channels;
+    for (int64_t row = 0; row < run.rows; ++row) {
+      const float* x = run.x + first * run.channels + row * run.row_step;
+      for_each_channels(run.channels, [&](auto channels) BRNN_INLINE_LAMBDA {
+        Floats sums[kPixels];
+        if (row == 0) {
+          const Floats start = bias ? channels.load(bias) : Floats(0.0F);
+          unrolled<kPixels>([&](int pixel) BRNN_INLINE_LAMBDA { sums[pixel] = start; });
+        } else {
+          unrolled<kPixels>([&](int pixel)
+                                BRNN_INLINE_LAMBDA { sums[pixel] = channels.load(y + pixel * run.channels); });
+        }
         Floats weights[Taps];
         unrolled<Taps>([&](int tap) BRNN_INLINE_LAMBDA {
           weights[tap] = channels.load(w + row * w_row_step + tap * run.channels);
         });
-        const float* x = run.x + first * run.channels + row * run.row_step;
         unrolled<kPixels + Taps - 1>([&](int column) BRNN_INLINE_LAMBDA {
           Floats input = channels.load(x + column * run.channels);
           pin(input.data);
@@ -83,15 +91,14 @@ void slide_depthwise(const WindowRun run, const float* w, int64_t w_row_step, co
             if (pixel >= 0 && pixel < kPixels) sums[pixel] = xsimd::fma(input, weights[tap], sums[pixel]);
           });
         });
-      }
-      unrolled<kPixels>([&](int pixel)
-                            BRNN_INLINE_LAMBDA { channels.store(run.y + (first + pixel) * run.y_step, sums[pixel]); });
-    });
+        unrolled<kPixels>([&](int pixel) BRNN_INLINE_LAMBDA { channels.store(y + pixel * run.channels, sums[pixel]); });
+      });
+    }
   }
 }
 
 void depthwise(const WindowRun& run, const float* w, int64_t w_row_step, const float* bias) {
-  if (run.pixels >= kPixels && run.pixel_step == run.channels && run.tap_step == run.channels) {
+  if (run.rows > 0 && run.pixels >= kPixels && run.pixel_step == run.channels && run.tap_step == run.channels) {
     if (run.taps == 3) return slide_depthwise<3>(run, w, w_row_step, bias);
     if (run.taps == 5) return slide_depthwise<5>(run, w, w_row_step, bias);
   }

@@ -34,14 +34,15 @@ void run_directions(Context& context, std::span<const Direction> directions, std
   const int64_t batch = std::ssize(rows);
   const int64_t wanted_groups = std::min(ceil_div(workers, count), ceil_div(batch, kLeastRowsApart));
   const int64_t group_size = ceil_div(batch, round_up(ceil_div(batch, Sweep::kMaxRows), wanted_groups));
-  const int64_t tasks = count * ceil_div(batch, group_size);
+  const int64_t groups = ceil_div(batch, group_size);
+  const int64_t tasks = count * groups;
   const int threads_each = tasks == 1 && batch * first.r->bytes() >= 2 * Sweep::kLeastShareBytes ? workers : 1;
   const WorkerScratch sweeps(context, static_cast<int>(std::min<int64_t>(workers, tasks)), [&](Carver& carver) {
     return Sweep(context, first, rows[0].length, group_size, threads_each, carver);
   });
   context.parallel(tasks, static_cast<int>(std::min<int64_t>(workers, tasks)), [&](int64_t task, int worker) {
-    const int64_t first_row = task / count * group_size;
-    sweeps[worker].run(directions[task % count], rows.subspan(first_row, std::min(group_size, batch - first_row)));
+    const int64_t first_row = task % groups * group_size;
+    sweeps[worker].run(directions[task / groups], rows.subspan(first_row, std::min(group_size, batch - first_row)));
   });
 }
 
