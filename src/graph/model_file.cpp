@@ -28,8 +28,18 @@ T read_number(std::span<const std::byte> bytes) {
   return number;
 }
 
+// Until the checksum is verified, a fault in the header is most likely damage.
+template <class Read>
+auto unless_damaged(const Read& read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    fail_model("it is damaged or not a .brnn file: ", error.what());
+  }
+}
+
 std::span<const std::byte> data_of(const Fields& entry, std::span<const std::byte> data) {
-  const std::vector<int64_t> offsets = entry.integers("data_offsets");
+  const std::vector<int64_t> offsets = unless_damaged([&] { return entry.integers("data_offsets"); });
   if (offsets.size() != 2 || offsets[0] < 0 || offsets[0] > offsets[1])
     fail_model("it is damaged: a tensor has impossible offsets");
   if (offsets[1] > std::ssize(data)) {
@@ -93,18 +103,21 @@ ModelFile::ModelFile(std::span<const std::byte> bytes) {
   if (header_size > bytes.size() - kLengthBytes) {
     fail_model("it is truncated: expected a header of ", header_size, " bytes, got ", bytes.size() - kLengthBytes);
   }
-  const Fields header = Fields::parse({reinterpret_cast<const char*>(bytes.data()) + kLengthBytes, header_size});
+  const std::string_view json(reinterpret_cast<const char*>(bytes.data()) + kLengthBytes, header_size);
+  const Fields header = unless_damaged([&] { return Fields::parse(json); });
   const std::span<const std::byte> data = bytes.subspan(kLengthBytes + header_size);
 
-  if (header.has(kMetadata)) metadata_ = header.child(kMetadata);
-  if (!metadata_.has("format") || metadata_.string("format") != "brnn")
-    fail_model("it is damaged or not a .brnn file: its format is not 'brnn'");
+  const std::string version = unless_damaged([&] {
+    metadata_ = header.child(kMetadata);
+    if (metadata_.string("format") != "brnn") fail_model("its format is not 'brnn'");
+    return metadata_.string("version");
+  });
   // Before the checksum, which a later version may define otherwise.
-  if (metadata_.string("version") != kVersion) {
-    fail_model("it has format version ", metadata_.string("version"), ", and this runtime reads only version ",
-               kVersion, ": the file is newer than the runtime (upgrade brnn_rt), or damaged");
+  if (version != kVersion) {
+    fail_model("it has format version ", version, ", and this runtime reads only version ", kVersion,
+               ": the file is newer than the runtime (upgrade brnn_rt), or damaged");
   }
-  verify_checksum(bytes, data_of(header.child(kChecksum), data));
+  verify_checksum(bytes, data_of(unless_damaged([&] { return header.child(kChecksum); }), data));
   verify_no_gap_or_overlap(header, data);
   checksum_ = read_number<uint32_t>(bytes.last(sizeof checksum_));
 
