@@ -1,0 +1,46 @@
+# The core's tests. They need doctest, which is one header, and neither Python nor a converter.
+find_path(DOCTEST_INCLUDE_DIR doctest/doctest.h NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+
+file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
+add_executable(brnn_tests ${test_sources} fuzz/target.cpp)
+target_link_libraries(brnn_tests PRIVATE brnn_core)
+target_compile_definitions(brnn_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS BRNN_TESTS="${PROJECT_SOURCE_DIR}/tests")
+# Last on the path, so that a cross build takes nothing else from the host's headers.
+target_compile_options(brnn_tests PRIVATE -O1 "SHELL:-idirafter ${DOCTEST_INCLUDE_DIR}")
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(isas neon neon_dotprod)
+else()
+  set(isas sse2 avx2 avx512 avx512_vnni)
+endif()
+if(BRNN_EMULATED_ISAS)
+  list(APPEND isas emulated512 emulated512_vnni)
+endif()
+foreach(isa IN LISTS isas)
+  add_test(NAME kernels.${isa} COMMAND brnn_tests --test-suite=kernels)
+  set_tests_properties(kernels.${isa} PROPERTIES ENVIRONMENT BRNN_ISA=${isa} SKIP_RETURN_CODE 77)
+endforeach()
+# `resources` measures the process, which a sanitizer or an emulator distorts.
+foreach(suite inputs files threads fork resources)
+  add_test(NAME ${suite} COMMAND brnn_tests --test-suite=${suite})
+endforeach()
+
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+  add_executable(brnn_fuzz fuzz/target.cpp fuzz/mutator.cpp)
+  target_link_libraries(brnn_fuzz PRIVATE brnn_core)
+  target_link_options(brnn_fuzz PRIVATE -fsanitize=fuzzer)
+  set_property(SOURCE fuzz/mutator.cpp PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
+endif()
+
+# Fully instrumented, the unrolled kernels take minutes to compile. Those for AVX-512 share their source with the
+# others, and no kernel's branches teach the fuzzer anything.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=" AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  foreach(isa IN LISTS isas)
+    if(isa MATCHES "^avx512")
+      target_compile_options(brnn_kernels_${isa} PRIVATE -g0 -fno-sanitize=all)
+    else()
+      target_compile_options(brnn_kernels_${isa} PRIVATE -fno-sanitize=fuzzer-no-link)
+    endif()
+  endforeach()
+  set_property(SOURCE ../../src/kernels/matrix.cpp DIRECTORY ../.. APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=undefined)
+endif()
