@@ -9,26 +9,50 @@ from ._core import available_isas, isa, version
 from ._errors import Error, InputError, ModelError, OutOfMemoryError
 from ._extras import import_tools
 from ._model import Limits, Model, NodeCost, Port, load
+from ._session import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    InferenceSession,
+    ModelMetadata,
+    NodeArg,
+    RunOptions,
+    SessionOptions,
+    disable_telemetry_events,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
 from ._stream import Stream
 
 __version__ = version()
 __all__ = [
     "Error",
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "InferenceSession",
     "InputError",
     "Limits",
     "Model",
     "ModelError",
+    "ModelMetadata",
+    "NodeArg",
     "NodeCost",
     "OutOfMemoryError",
     "Port",
+    "RunOptions",
+    "SessionOptions",
     "Stream",
     "assert_matches",
     "available_isas",
     "convert",
     "decode",
+    "disable_telemetry_events",
+    "get_available_providers",
+    "get_device",
     "isa",
     "load",
     "predict",
+    "set_default_logger_severity",
     "validate",
 ]
 
