@@ -11,4 +11,5 @@ Python_add_library(_core MODULE USE_SABI 3.11 WITH_SOABI "${CMAKE_CURRENT_BINARY
 target_link_libraries(_core PRIVATE brnn_core Python::NumPy)
 target_compile_definitions(_core PRIVATE NPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION)
 target_compile_options(_core PRIVATE -O2)
+brnn_export_only(_core PyInit__core)
 install(TARGETS _core DESTINATION brnn_rt COMPONENT python)

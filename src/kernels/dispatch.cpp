@@ -27,7 +27,7 @@ BRNN_DECLARE_ISA(avx512_vnni)
 BRNN_DECLARE_ISA(neon)
 BRNN_DECLARE_ISA(neon_dotprod)
 #endif
-#ifdef BRNN_EMULATED_ISAS
+#ifdef BRNN_WITH_EMULATED512
 BRNN_DECLARE_ISA(emulated512)
 BRNN_DECLARE_ISA(emulated512_vnni)
 #endif
@@ -39,18 +39,22 @@ BRNN_DECLARE_ISA(emulated512_vnni)
 namespace {
 
 std::vector<Kernels> find_available() {
-  const platform::CpuFeatures cpu = platform::cpu_features();
+  [[maybe_unused]] const platform::CpuFeatures cpu = platform::cpu_features();
   std::vector<Kernels> found;
-#ifdef __x86_64__
+#ifdef BRNN_WITH_AVX512
   if (cpu.avx512_vnni) found.push_back(BRNN_KERNELS(avx512_vnni, avx512));
   if (cpu.avx512) found.push_back(BRNN_KERNELS(avx512, avx512));
+#endif
+#ifdef BRNN_WITH_AVX2
   if (cpu.avx2) found.push_back(BRNN_KERNELS(avx2, avx2));
+#endif
+#ifdef __x86_64__
   found.push_back(BRNN_KERNELS(sse2, sse2));
 #else
   if (cpu.dotprod) found.push_back(BRNN_KERNELS(neon_dotprod, neon));
   found.push_back(BRNN_KERNELS(neon, neon));
 #endif
-#ifdef BRNN_EMULATED_ISAS
+#ifdef BRNN_WITH_EMULATED512
   found.push_back(BRNN_KERNELS(emulated512, emulated512));
   found.push_back(BRNN_KERNELS(emulated512_vnni, emulated512));
 #endif

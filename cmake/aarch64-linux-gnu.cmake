@@ -1,0 +1,7 @@
+# Cross-builds for 64-bit Arm Linux, with Debian's g++-aarch64-linux-gnu. Tests run in qemu-user, on the CPU that the
+# environment variable QEMU_CPU names.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L /usr/aarch64-linux-gnu)
