@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ..editor import rewrite
-from ..program import Program
+from ..program import Node, Program
 from .fixed import FIXED_LENGTHS
 from .frozen import repair_reshapes
 from .loops import LOOPS
@@ -22,7 +22,20 @@ def repair_frozen_lengths(program: Program) -> None:
 
 
 def lift_cells(program: Program) -> None:
-    for lifts in ([LOOPS, unrolled_pass()], [REVERSALS], [PROJECTIONS], [PAIRS]):
-        rewrite(program, lifts)
+    if _nodes(program, "loop") or _reuses_weights(program):
+        rewrite(program, [LOOPS, unrolled_pass()])
+    for lifts in (REVERSALS, PROJECTIONS, PAIRS):
+        if any(node.attrs["direction"] != "bidirectional" for node in _nodes(program, "recurrent")):
+            rewrite(program, [lifts])
     repeats = Counter(program.notes)
     program.notes = [note if count == 1 else f"{note[:-1]} ({count} times)." for note, count in repeats.items()]
+
+
+def _nodes(program: Program, op: str) -> list[Node]:
+    return [node for graph in program.graph.walk() for node in graph.nodes if node.op == op]
+
+
+def _reuses_weights(program: Program) -> bool:
+    """Unrolled steps share their matrices."""
+    weights = [node.inputs[1] for node in _nodes(program, "dense")]
+    return len(set(weights)) < len(weights)

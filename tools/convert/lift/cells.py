@@ -135,11 +135,18 @@ class Matcher:
         """The weights with which the gate sees the memory, and the rest of its argument."""
         monomial = next(monomial for monomial in seen if memory in monomial)
         weights = self._row(gate.argument.get(monomial, np.zeros(1, np.float32)) / seen[monomial])
-        return weights, gate.argument - seen * Terms.of(coefficient=weights)
+        zero = np.zeros(1, np.float32)
+        if not all(np.allclose(gate.argument.get(part, zero), seen[part] * weights, 1e-6, 0) for part in seen):
+            raise NotACellError
+        return weights, Terms({part: value for part, value in gate.argument.items() if part not in seen})
 
     def _collect(
         self, kind: str, activations: list[Activation], arguments: list[Terms], extra: Array | None = None
     ) -> Match:
+        # Checked first, so that no matrix is built that is much larger than those of the model.
+        projections = [factor for terms in arguments for factor in terms.factors() if isinstance(factor, Projection)]
+        if not self._projects_state(frozenset(projections)) or any(len(p.matrix) != self.units for p in projections):
+            raise NotACellError
         maps = [_affine_map(argument, self.units, self.widths) for argument in arguments]
         names = {name for matrices, _ in maps for name in matrices}
         if len(names) != 2 or self.h.name not in names:
@@ -171,15 +178,13 @@ def _affine_map(terms: Terms, rows: int, widths: dict[str, int]) -> tuple[dict[s
             continue
         factor, *others = monomial
         leaf = factor.operand.lone_factor() if isinstance(factor, Projection) else factor
-        if others or not isinstance(leaf, Leaf):
+        if others or not isinstance(leaf, Leaf) or (leaf is factor and len(leaf.columns) != rows):
             raise NotACellError
         if isinstance(factor, Projection):
             matrix = factor.matrix
         else:
             matrix = np.zeros((len(leaf.columns), widths[leaf.name]), np.float32)
             matrix[np.arange(len(matrix)), leaf.columns] = 1
-        if len(matrix) != rows:
-            raise NotACellError
         matrices[leaf.name] = matrices.get(leaf.name, 0) + matrix * coefficient[:, None]
     return matrices, np.broadcast_to(terms.get(ONE, np.zeros(1, np.float32)), rows)
 

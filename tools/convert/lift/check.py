@@ -18,8 +18,10 @@ from .layer import Sequence
 from .values import known_shape
 
 _STEPS, _BATCH = 5, 3
-# A wrong gate or direction is off by far more. Rounding, even through many steps, stays far below.
-_TOLERANCE = 1e-3
+# A wrong gate or direction is off by far more than this, and a stable cell's rounding by far less.
+_TOLERANCE = 1e-4
+_NUDGE, _SENSITIVITY = 1e-6, 100
+_HUGE = 1e30
 _INPUT_SCALE = 0.5
 
 
@@ -44,20 +46,24 @@ def agreeing(
     try:
         model = load_graph(editor.program, graph, [editor.fact(name).dtype for name in graph.inputs])
         for trial in [feeds, feeds | flipped] if flipped else [feeds]:
-            results = list(model.run(trial).values())
-            for name, old, new in zip(replacements, results, results[len(replacements) :], strict=False):
-                if not _close(old, new):
+            nudged = {name: x * (1 + _NUDGE) if x.dtype == np.float32 else x for name, x in trial.items()}
+            results, nearby = (list(model.run(inputs).values()) for inputs in (trial, nudged))
+            for name, old, new, near in zip(replacements, results, results[len(replacements) :], nearby, strict=False):
+                if not _close(old, new, near):
                     agreed.pop(name, None)
     except brnn_rt.Error:
         return {}
     return agreed
 
 
-def _close(old: Array, new: Array) -> bool:
+def _close(old: Array, new: Array, near: Array) -> bool:
+    """A chaotic cell magnifies rounding without bound. `near`, from inputs off by a rounding error, shows how far."""
     if old.shape != new.shape:
         return False
-    scale = np.abs(old[np.isfinite(old)]).max(initial=1.0)
-    return np.allclose(new, old, rtol=0, atol=_TOLERANCE * scale, equal_nan=True)
+    ordinary = (np.abs(old) < _HUGE) & (np.abs(near) < _HUGE)
+    old, new, near = old[ordinary], new[ordinary], near[ordinary]
+    bound = _TOLERANCE * np.abs(old).max(initial=1) + _SENSITIVITY * np.abs(near - old).max(initial=0)
+    return np.allclose(new, old, rtol=0, atol=bound)
 
 
 def _graph_from(editor: Editor, sources: set[str], outputs: list[str]) -> Graph:
@@ -77,8 +83,8 @@ def _graph_from(editor: Editor, sources: set[str], outputs: list[str]) -> Graph:
         lambda node: node.outputs,
     )
     made = {name for node in nodes for name in node.outputs}
-    inputs = {name: None for node in nodes for name in reads(node.inputs) if name not in made}
-    return Graph(list(inputs), outputs, nodes)
+    needed = reads([*outputs, *(name for node in nodes for name in node.inputs)])
+    return Graph([name for name in dict.fromkeys(needed) if name not in made], outputs, nodes)
 
 
 class _Sampler:

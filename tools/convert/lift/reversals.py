@@ -46,11 +46,19 @@ def _flip_of(editor: Editor, node: Node) -> Flip | None:
         return None
     if node.op == "reverse_sequence":
         axis, batch_axis = node.attrs["time_axis"] % len(shape), node.attrs["batch_axis"] % len(shape)
-        return (
-            Flip(axis) if lone_size(editor, node.inputs[1]) == shape[axis] else Flip(axis, batch_axis, node.inputs[1])
-        )
+        lengths = _partial_lengths(editor, node.inputs[1], shape[axis])
+        return Flip(axis, batch_axis, lengths) if lengths else Flip(axis)
     taken = one_axis_slice(editor, node)
     return Flip(taken.axis) if taken and taken.step == -1 and _takes_all(taken, shape[taken.axis]) else None
+
+
+def _partial_lengths(editor: Editor, lengths: str, steps: Dim) -> str:
+    """Empty if every row is whole. Casts are left out: a reversal takes int64 lengths, and a layer int32."""
+    while (cast := editor.producer(lengths, "cast")) and cast.attrs.get("bits", 0) >= 32:
+        if editor.fact(cast.inputs[0]).dtype != "int64":
+            break
+        lengths = cast.inputs[0]
+    return lengths if lengths and lone_size(editor, lengths) != steps else ""
 
 
 def _takes_all(taken: AxisSlice, size: Dim) -> bool:
@@ -133,12 +141,11 @@ def _reshaped_axis(before: Shape, after: Shape, axis: int) -> dict[int, int] | N
 
 @REVERSALS.on("recurrent")
 def _turn(editor: Editor, node: Node) -> Replacement:
-    attrs, lengths = node.attrs, node.input(LENGTHS)
+    attrs = node.attrs
     shape, time = editor.shape(node.inputs[X]), int(attrs.get("batch_first", False))
     if attrs["direction"] not in _OPPOSITE or shape is None or len(shape) != 3:
         return None
-    if lengths and lone_size(editor, lengths) == shape[time]:
-        lengths = ""
+    lengths = _partial_lengths(editor, node.input(LENGTHS), shape[time])
 
     def flip(axis: int, batch_axis: int) -> Flip:
         return Flip(axis, batch_axis, lengths) if lengths else Flip(axis)
@@ -147,7 +154,7 @@ def _turn(editor: Editor, node: Node) -> Replacement:
     x = unflipper.reversed(node.inputs[X], flip(time, 1 - time))
     if x is None:
         return None
-    changed = {X: x, LENGTHS: lengths}
+    changed = {X: x}
     if mask := node.input(MASK):
         changed[MASK] = unflipper.reversed(mask, flip(time, 1 - time)) or unflipper.force(mask, flip(time, 1 - time))
     turned = _OPPOSITE[attrs["direction"]]
