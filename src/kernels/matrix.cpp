@@ -7,11 +7,14 @@
 namespace brnn::BRNN_ISA {
 namespace {
 
-// Fewer rows take more panels at once, for enough independent sums to hide the multiplier's latency.
+// Enough independent sums to hide the multipliers' latency.
+constexpr int kMaxVectors = 8;
+
+// Fewer rows take more panels at once.
 template <class Kind>
 constexpr int max_panels(int rows) {
   const int vectors = Kind::kMaxRows * kPanelVectors / rows;
-  const int panels = (vectors > 12 ? 12 : vectors) / kPanelVectors;
+  const int panels = (vectors > kMaxVectors ? kMaxVectors : vectors) / kPanelVectors;
   return panels > 1 ? panels : 1;
 }
 
@@ -36,7 +39,7 @@ constexpr int max_panels(int rows) {
   }
 }
 
-alignas(64) constexpr float kZeros[12 * kLanes] = {};
+alignas(64) constexpr float kZeros[kMaxVectors * kLanes] = {};
 
 // `tiles` tiles, one below the other.
 template <class Kind, int Rows, int Vectors>
@@ -70,7 +73,7 @@ using TileFunction = void (*)(const Product&, int64_t first_row, int64_t tiles, 
 // By rows and vectors. Past one panel, a tile takes whole panels.
 template <class Kind>
 struct TileTable {
-  TileFunction functions[Kind::kMaxRows + 1][13] = {};
+  TileFunction functions[Kind::kMaxRows + 1][kMaxVectors + 1] = {};
 
   template <int Rows = 1, int Vectors = 1>
   constexpr void fill() {
