@@ -155,12 +155,46 @@ def test_true_answers_give_the_character_error_rate_and_the_accuracy(tmp_path):
 WINDOWS = [{}, {"history": 0}, {"history": 5}, {"history": 3, "blend": True}]
 
 
+def gated_front():
+    """Padded convolutions around a mean over all of time, as in PP-OCR."""
+    net = Net()
+    x = net.Conv(net.input("x", ["batch", 3, "time"]), net.weights(4, 3, 5), pads=[2, 2], strides=[2])
+    x = net.Conv(net.Mul(x, net.Sigmoid(net.GlobalAveragePool(x))), net.weights(4, 4, 3), pads=[1, 1])
+    return net.model(y=net.torch_layer("LSTM", net.Transpose(x, perm=[2, 0, 1]), 4, 3))
+
+
+def between_reversals():
+    """A backward layer as Keras and ELMo write it, under a forward one."""
+    net = Net()
+    x = net.Add(net.weights(4), net.Slice(net.input("x", ["time", "batch", 4]), [-1], [-(2**62)], [0], [-1]))
+    x = net.Slice(net.torch_layer("GRU", x, 4, 3, direction="forward"), [-1], [-(2**62)], [0], [-1])
+    return net.model(y=net.torch_layer("LSTM", x, 3, 3, direction="forward"))
+
+
 @pytest.mark.parametrize("scheme", WINDOWS, ids=str)
-@pytest.mark.parametrize("build", [stack, crnn, tagger])
+@pytest.mark.parametrize("build", [stack, crnn, tagger, gated_front, between_reversals])
 def test_a_stream_has_two_errors_and_only_the_runtimes_counts(build, scheme):
-    result = brnn_rt.assert_matches(load(build()), build(), chunk=4, lookahead=1, sizes=[(18, 2)], **scheme)
+    result = brnn_rt.assert_matches(load(build()), build(), chunk=4, lookahead=1, sizes=[(18, 2), (5, 1)], **scheme)
     assert result.stream.against_reference[0].rms_error < 1e-5
     assert result.stream.against_whole[0].rms_error > 1e-3
+
+
+def test_a_stream_that_parts_from_the_reference_on_its_windows_fails():
+    def right_only_when_whole(x):
+        return run_onnxruntime(stack(), {"x": x})[0] + (x.shape != X.shape)
+
+    result = brnn_rt.validate(load(stack()), right_only_when_whole, X, chunk=4, lookahead=1, history=0)
+    assert result.tolerance.allows(result.outputs[0])
+    assert not result.passed
+
+
+def test_what_onnxruntime_refuses_is_spelled_out_for_it():
+    net = Net()
+    x, state = net.input("x", ["batch", "time", 4]), net.input("h", ["batch", 1, 3])
+    weights = net.weights(1, 3, 4, scale=2), net.weights(1, 3, 3), None, None
+    y, final = net.RNN(x, *weights, state, layout=1, activations=["ThresholdedRelu"], outputs=2)
+    source = net.model(y=y, final=final)
+    assert brnn_rt.validate(load(source), source, sizes=[(3, 2)]).passed
 
 
 def test_any_reference_runs_on_windows_with_history_and_says_when_it_cannot():

@@ -14,6 +14,7 @@ from ..pipeline import Window
 from ..pipeline.axes import as_frames, cut, frame_count, input_axes, output_axes, output_grid
 from ..pipeline.files import as_inputs
 from .failure import ReferenceFailed
+from .onnx_frames import Frames
 from .onnx_windows import OnnxWindows
 from .references import OnnxReference, Reference
 
@@ -82,17 +83,25 @@ def _runner(
     is_exact = all(piece.is_exact for piece in pieces)
     if len(pieces) <= 1 or (is_exact and not carries):
         return lambda piece: reference.run(inputs(piece.samples))
-    if not is_exact and model.program["time"]["global_nodes"]:
-        raise ReferenceFailed("its padded convolutions need input from outside a window, which other nodes would see")
     if not isinstance(reference, OnnxReference):
-        need = "its forward state cannot be carried (it can be with --history)" if is_exact else "its layers overlap"
+        need = (
+            "its forward state cannot be carried (it can be with --history)"
+            if is_exact
+            else "its padded convolutions need input from outside a window"
+        )
         raise ReferenceFailed(f"only an ONNX reference can be opened up, and {need}")
-    first, step = pieces[0], model.program["time"]["stride"]
-    windows = OnnxWindows(reference, inputs(first.samples), inputs(slice(0, first.samples.stop + step)), is_exact)
+    shorter = inputs(pieces[0].samples)
+    axes = {name: port.time for name, port in input_axes(model).items() if port.time is not None}
+    doubled = {name: np.repeat(shorter[name], 2, axis) for name, axis in axes.items()}
+    frames = Frames(reference, shorter, with_full_lengths(model, shorter | doubled))
+    windows = OnnxWindows(reference, frames, is_exact, model.program["time"]["global_nodes"])
 
     def run(piece: _Piece) -> Arrays:
         start, chunk_end, end = (step - piece.origin for step in (piece.start, piece.chunk_end, piece.end))
-        return windows.run(inputs(piece.samples), piece.steps, range(start, end), chunk_end if carries else None)
+        is_last = piece.end == pieces[-1].end
+        return windows.run(
+            inputs(piece.samples), piece.steps, range(start, end), chunk_end if carries else None, is_last
+        )
 
     return run
 
