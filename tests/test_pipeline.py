@@ -127,6 +127,15 @@ def test_a_picture_may_be_a_sequence_of_columns(tmp_path):
     np.testing.assert_allclose(feeds["x"], pixels.T[None] / 255, atol=1e-6)
 
 
+def test_a_square_is_taken_as_stored_unless_the_layout_says_otherwise(tmp_path):
+    net, pixels = Net(), np.random.default_rng(0).integers(0, 256, (6, 6), np.uint8)
+    source = net.model(y=net.torch_layer("GRU", net.Transpose(net.input("x", ["B", 6, 6]), perm=[1, 0, 2]), 6, 3))
+    Image.fromarray(pixels).save(tmp_path / "digit.png")
+    for layout, want in ((None, pixels), ("bwh", pixels.T)):
+        feeds = read_inputs(converted(tmp_path, source, std=1 / 255, image_layout=layout), tmp_path / "digit.png")
+        np.testing.assert_allclose(feeds["x"][0], want, atol=1e-3)
+
+
 def test_further_pages_are_not_dropped_in_silence(tmp_path):
     page, _ = demo_line()
     page.save(tmp_path / "pages.tif", save_all=True, append_images=[page])
@@ -189,6 +198,12 @@ def test_a_lone_sequence_gets_its_batch_axis_lengths_and_state(tmp_path):
     np.save(tmp_path / "ids.npy", [3, 1, 4])
     feeds = read_inputs(converted(tmp_path, tagger()), tmp_path / "ids.npy")
     assert (feeds["ids"].tolist(), feeds["lengths"].tolist(), feeds["state"].any()) == ([[3, 1, 4]], [3], False)
+
+
+def test_padded_rows_are_not_streamed_as_if_they_were_full(tmp_path):
+    np.savez(tmp_path / "rows.npz", ids=np.ones((2, 6), int), lengths=[6, 3])
+    with pytest.raises(brnn_rt.InputError, match="padding"):
+        brnn_rt.predict(converted(tmp_path, tagger()), tmp_path / "rows.npz", Window())
 
 
 def test_a_misspelt_state_is_not_replaced_by_zeros(tmp_path):

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from brnn_rt import InputError
 
-from .pipeline.files import check_destination, write_file
+from .atomic import write_atomically
+from .pipeline.files import check_destination
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,4 +31,4 @@ def save_chart(figure: Figure, path: Path) -> None:
     content, kind = io.BytesIO(), path.suffix[1:].lower()
     with matplotlib.rc_context({"svg.hashsalt": "brnn_rt"}):
         figure.savefig(content, format=kind, dpi=150, metadata={"Date": None})
-    write_file(path, content.getvalue())
+    write_atomically(path, content.getvalue())

@@ -76,7 +76,9 @@ def describe_metadata(metadata: dict[str, Any]) -> list[tuple[str, str]]:
         colours = "grey" if image["channels"] == 1 else "BGR" if image["bgr"] else "RGB"
         mean, std = (",".join(f"{value:g}" for value in image[key]) for key in ("mean", "std"))
         width = f", width {image['width']}" if image["width"] else ""
-        rows.append(("pictures", f"{colours}, height {image['height']}{width}, mean {mean}, std {std}"))
+        rows.append(
+            ("pictures", f"{colours}, layout {image['axes']}, height {image['height']}{width}, mean {mean}, std {std}")
+        )
     if audio := metadata.get("audio"):
         frames = f", in frames of {audio['frame']} every {audio['hop']}" if "hop" in audio else ""
         rows.append(("recordings", f"mono, {audio['sample_rate']} Hz{frames}"))

@@ -54,6 +54,7 @@ def convert(
     blank: str | None = None,
     crf: PathLike | Mapping[str, Array] | None = None,
     image_height: int | None = None,
+    image_layout: str | None = None,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
     bgr: bool = False,
@@ -67,7 +68,7 @@ def convert(
     The options from `labels` to `hop` are those of `brnn convert`. With `check`, the model must first give the
     source's outputs on random inputs, if ONNX Runtime can run the source.
     """
-    recipe = Recipe(labels, blank, crf, image_height, mean, std, bgr, sample_rate, hop)
+    recipe = Recipe(labels, blank, crf, image_height, image_layout, mean, std, bgr, sample_rate, hop)
     check_destination(Path(destination), [labels, crf])
     if taken := [key for key in RESERVED_KEYS if key in (options.get("metadata") or {})]:
         raise InputError(f"the metadata key {taken[0]!r} is reserved; use the keywords for labels and preprocessing")

@@ -11,12 +11,13 @@ import typer
 import brnn_rt
 from brnn_rt import InputError
 
+from ..atomic import write_atomically
 from ..cli.options import Blend, Chunk, History, Json, Lookahead
 from ..convert.quantise import PRECISIONS
 from ..figures import check_chart_destination, save_chart
 from ..lists import parse_counts, parse_names
 from ..pipeline import Window
-from ..pipeline.files import check_destination, naming, write_file
+from ..pipeline.files import check_destination, naming
 from . import tables
 from .cases import Inputs, build_cases, resolve
 from .nodes import profile_nodes
@@ -147,7 +148,7 @@ def _finish(report: Record, as_json: bool, output: Path | None, chart: Path | No
     if as_json:
         print(text)
     if output:
-        write_file(output, f"{text}\n".encode())
+        write_atomically(output, f"{text}\n".encode())
     if chart:
         from .chart import draw
 

@@ -34,6 +34,9 @@ def convert(
     image_height: Annotated[
         int | None, typer.Option(help="Pictures are scaled to this height.", rich_help_panel=_INPUT)
     ] = None,
+    image_layout: Annotated[
+        str | None, typer.Option(help="The axes, such as bchw, if the summary's are wrong.", rich_help_panel=_INPUT)
+    ] = None,
     mean: Annotated[
         str | None, typer.Option(metavar="X[,X,X]", help="Taken from pixels scaled to 0-1.", rich_help_panel=_INPUT)
     ] = None,
@@ -64,6 +67,7 @@ def convert(
                 blank=blank,
                 crf=crf,
                 image_height=image_height,
+                image_layout=image_layout,
                 mean=_numbers(mean, "--mean"),
                 std=_numbers(std, "--std"),
                 bgr=bgr,

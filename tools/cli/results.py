@@ -19,10 +19,11 @@ import numpy as np
 from brnn_rt import Error, InputError, Model
 
 from ..arrays import Array, Arrays
+from ..atomic import write_atomically
 from ..display import complain, printable
 from ..pipeline import Answer, Segment, read_answer
 from ..pipeline.answers import Reader
-from ..pipeline.files import check_destination, naming, write_file
+from ..pipeline.files import check_destination, naming
 from ..pipeline.windows import join_blocks
 
 
@@ -135,7 +136,7 @@ def _save(path: Path, outputs: Arrays) -> None:
             for name, array in outputs.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array)
-    write_file(path, content.getvalue())
+    write_atomically(path, content.getvalue())
 
 
 def _preview(outputs: Arrays) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any, TypedDict, Unpack
 
 import brnn_rt
 
+from ..atomic import write_atomically
 from .fusions import FUSIONS, fuse
 from .lift import lift_cells, repair_frozen_lengths
 from .limits import Limits
@@ -22,7 +23,7 @@ from .simplify import simplify
 from .source import Source, SourceModel, read_source
 from .summary import Summary, summarise
 from .time import TimeAxis, plan_time
-from .writer import serialise, write_atomically
+from .writer import serialise
 
 __all__ = ["FUSIONS", "Limits", "Summary", "build_program", "convert", "convert_to_bytes"]
 

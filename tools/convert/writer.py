@@ -1,11 +1,7 @@
 """Writes a program as a .brnn file (docs/format.md)."""
 
 import json
-import os
-import secrets
-import shutil
 import zlib
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,31 +42,6 @@ def serialise(program: Program) -> bytes:
     for part in parts:
         checksum = zlib.crc32(part, checksum)
     return b"".join([*parts, checksum.to_bytes(_CHECKSUM_BYTES, "little")])
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Leaves either the old file or the new one at `path`, whatever happens."""
-    try:
-        target = Path(os.path.realpath(path))
-        if target.exists() and not target.is_file():
-            raise brnn_rt.InputError(f"cannot write {path}: it is not a regular file")
-        _replace(target, content)
-    except OSError as error:
-        raise brnn_rt.InputError(f"cannot write {path}: {error.strerror}") from error
-
-
-def _replace(target: Path, content: bytes) -> None:
-    temporary = target.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        with temporary.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, temporary)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def names_read(program: Program) -> dict[str, None]:

@@ -15,18 +15,13 @@ from brnn_rt import InputError
 
 from ..arrays import Array
 
-_SUFFIXES = {*soundfile.available_formats(), "AIF", "AIFC", "OGA", "OPUS", "SPH", "WAVE"} - {"RAW"}
 _BLOCK = 1 << 16
 _RAW_TYPES = {"s16": ("<i2", 1 << 15), "s32": ("<i4", 1 << 31), "f32": ("<f4", 1)}
 # A rate that is wrong by more than this is a damaged header, which would fill the memory.
 _MAX_UPSAMPLING = 100
 
 
-def is_audio(path: Path) -> bool:
-    return path.suffix[1:].upper() in _SUFFIXES
-
-
-def read_audio(path: Path, settings: dict[str, Any]) -> Array:
+def read(path: Path, settings: dict[str, Any]) -> Array:
     """One row of a batch, at the rate and in the layout of the model's `audio` metadata."""
     try:
         with path.open("rb") as file, soundfile.SoundFile(file) as recording:

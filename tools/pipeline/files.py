@@ -20,7 +20,13 @@ from .axes import input_axes, main_input
 from .samples import Sampler
 
 PathLike = str | os.PathLike[str]
-_ARRAY_SUFFIXES = (".npy", ".npz")
+_SUFFIXES = {
+    "arrays": "npy npz",
+    "image": "png jpg jpeg jpe jfif tif tiff bmp gif webp avif jp2 pbm pgm ppm pnm",
+    "audio": "wav wave w64 rf64 flac ogg oga opus mp3 aif aiff aifc au caf nist sph",
+}
+_NEEDS = {"image": ("a picture", "--image-height, --mean and --std"), "audio": ("a recording", "--sample-rate")}
+_KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 
 
 def find_files(paths: Iterable[PathLike], model: Model | None = None) -> list[Path]:
@@ -51,22 +57,15 @@ def read_inputs(model: Model, path: PathLike) -> Arrays:
         if not path.exists():
             raise InputError("no such file")
         if kind is None:
-            raise InputError("expected arrays (.npy, .npz), a picture or a recording")
-        if kind == "image":
-            from .images import read_image
-
-            return as_inputs(model, read_image(path, settings_for(model, kind)))
-        from .audio import read_audio
-
-        return as_inputs(model, read_audio(path, settings_for(model, kind)))
+            raise InputError(f"expected arrays, a picture or a recording, with one of the endings {' '.join(_KINDS)}")
+        # Pillow and soundfile are slow to import, and are not there without the extra.
+        reader = import_tools(f"pipeline.{kind}", f"reading {_NEEDS[kind][0]}")
+        return as_inputs(model, reader.read(path, settings_for(model, kind)))
 
 
 def settings_for(model: Model, kind: str) -> dict[str, Any]:
     if kind not in model.metadata:
-        what, options = {
-            "image": ("a picture", "--image-height, --mean and --std"),
-            "audio": ("a recording", "--sample-rate"),
-        }[kind]
+        what, options = _NEEDS[kind]
         raise InputError(f"the model does not say how to prepare {what}; convert it with {options}")
     return model.metadata[kind]  # type: ignore[no-any-return]
 
@@ -138,13 +137,6 @@ def check_destination(path: Path, sources: Iterable[Any]) -> None:
             raise InputError("it is one of the inputs, and would be overwritten")
 
 
-def write_file(path: Path, content: bytes) -> None:
-    from ..convert.writer import write_atomically
-
-    with naming(path):
-        write_atomically(path, content)
-
-
 @contextmanager
 def naming(path: object) -> Iterator[None]:
     """Makes any complaint about a file begin with the file's name."""
@@ -157,11 +149,7 @@ def naming(path: object) -> Iterator[None]:
 
 
 def _kind(path: Path) -> str | None:
-    if path.suffix.lower() in _ARRAY_SUFFIXES:
-        return "arrays"
-    if import_tools("pipeline.images", "reading a picture").is_image(path):
-        return "image"
-    return "audio" if import_tools("pipeline.audio", "reading a recording").is_audio(path) else None
+    return _KINDS.get(path.suffix[1:].lower())
 
 
 def _is_hidden(path: Path) -> bool:

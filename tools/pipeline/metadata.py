@@ -32,6 +32,7 @@ class Recipe:
     blank: str | None = None
     crf: PathLike | Mapping[str, Array] | None = None
     image_height: int | None = None
+    image_layout: str | None = None
     mean: float | Sequence[float] | None = None
     std: float | Sequence[float] | None = None
     bgr: bool = False
@@ -42,7 +43,9 @@ class Recipe:
 def describe(model: Model, recipe: Recipe) -> dict[str, Any]:
     """The metadata that stands for the recipe."""
     metadata: dict[str, Any] = {}
-    if recipe.bgr or any(value is not None for value in (recipe.image_height, recipe.mean, recipe.std)):
+    if recipe.bgr or any(
+        value is not None for value in (recipe.image_height, recipe.image_layout, recipe.mean, recipe.std)
+    ):
         metadata["image"] = _image(model, recipe)
     if recipe.sample_rate is not None or recipe.hop is not None:
         metadata["audio"] = _audio(model, recipe)
@@ -82,31 +85,26 @@ def _main_shape(model: Model, kind: str, ranks: range) -> tuple[list[int | None]
 
 def _image(model: Model, recipe: Recipe) -> dict[str, Any]:
     sizes, time, batch = _main_shape(model, "a picture", range(2, 5))
-    free = [axis for axis in range(len(sizes)) if axis != time]
-    found = {}
-    if len(sizes) > 2:
-        found["b"] = batch if batch is not None else next((axis for axis in free if sizes[axis] == 1), free[0])
-        free.remove(found["b"])
-    if len(sizes) == 4:
-        found["c"] = next((axis for axis in free if sizes[axis] in (1, 3)), free[0])
-        free.remove(found["c"])
-    found["h"] = next((axis for axis in free if sizes[axis] == recipe.image_height), free[0])
-    free.remove(found["h"])
-    found["w"] = free[0] if time is None else time
+    layout = recipe.image_layout or _guess_layout(sizes, time, batch, recipe.image_height)
+    found = {letter: axis for axis, letter in enumerate(layout)}
+    if not len(found) == len(layout) == len(sizes) or not set("hw") <= set(layout) <= set("bchw"):
+        raise InputError(f"the image layout is {layout!r}; expected h, w and any of b and c, for {len(sizes)} axes")
 
     height = sizes[found["h"]] if recipe.image_height is None else recipe.image_height
     if height is None:
         raise InputError("the model does not declare its pictures' height; give --image-height")
     if height < 1 or sizes[found["h"]] not in (None, height):
         raise InputError(f"the image height is {height}, but the model takes {sizes[found['h']] or 'at least 1'}")
-    channels = (sizes[found["c"]] or model.program["time"]["probe_shapes"][0][found["c"]]) if "c" in found else 1
+    channels = (
+        (sizes[found["c"]] or Sampler(model, {}).sample(1)[main_input(model)].shape[found["c"]]) if "c" in found else 1
+    )
     if channels not in (1, 3):
         raise InputError(f"the model takes {channels} channels, but a picture has 1 or 3")
     std = _per_channel("std", 1.0 if recipe.std is None else recipe.std, channels)
     if 0 in std:
         raise InputError("std must not be 0")
     return {
-        "axes": "".join(sorted(found, key=found.__getitem__)),
+        "axes": layout,
         "height": height,
         "width": sizes[found["w"]],
         "channels": channels,
@@ -114,6 +112,22 @@ def _image(model: Model, recipe: Recipe) -> dict[str, Any]:
         "mean": _per_channel("mean", recipe.mean or 0.0, channels),
         "std": std,
     }
+
+
+def _guess_layout(sizes: list[int | None], time: int | None, batch: int | None, height: int | None) -> str:
+    letters = {}
+    free = [axis for axis in range(len(sizes)) if axis != time]
+    if len(sizes) > 2:
+        letters["b"] = batch if batch in free else next((axis for axis in free if sizes[axis] == 1), free[0])
+        free.remove(letters["b"])
+    if len(sizes) == 4:
+        letters["c"] = next((axis for axis in free if sizes[axis] in (1, 3)), free[0])
+    rows, columns = (axis for axis in range(len(sizes)) if axis not in letters.values())
+    # A line is read along its width. A square of fixed size is more likely read row by row, as it is stored.
+    is_square = sizes[rows] is not None and sizes[rows] == sizes[columns]
+    is_turned = sizes[columns] == height != sizes[rows] if time is None else time == rows and not is_square
+    letters["h"], letters["w"] = (columns, rows) if is_turned else (rows, columns)
+    return "".join(sorted(letters, key=lambda letter: letters[letter] or 0))
 
 
 def _per_channel(name: str, given: float | Sequence[float], channels: int) -> list[float]:

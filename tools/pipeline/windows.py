@@ -6,11 +6,12 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from brnn_rt import Model
+from brnn_rt import InputError, Model
 from brnn_rt._stream import Stream, run_streamed
 
 from ..arrays import Array, Arrays
 from .axes import input_axes, output_axes
+from .files import as_inputs
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,16 @@ class Window:
 
 def run_windows(model: Model, feeds: Arrays, window: Window) -> Arrays:
     """The outputs that have a time axis, as a stream gives them."""
+    for name, full in with_full_lengths(model, feeds).items():
+        if input_axes(model)[name].role == "lengths" and name in feeds and not np.array_equal(feeds[name], full):
+            raise InputError(f"input {name!r} marks padding, which a stream would read; stream each row on its own")
     stream = window.open(model, feeds)
     return run_streamed(stream, {name: feeds[name] for name in stream.inputs})
+
+
+def with_full_lengths(model: Model, feeds: Arrays) -> Arrays:
+    """A stream's rows have no padding."""
+    return as_inputs(model, {name: feeds[name] for name, axes in input_axes(model).items() if axes.role != "lengths"})
 
 
 def name_outputs(stream: Stream, result: Array | tuple[Array, ...]) -> Arrays:

@@ -18,14 +18,14 @@ from matplotlib.figure import Figure
 from brnn_rt import Model
 
 from ..arrays import Array, Arrays
+from ..atomic import write_atomically
 from ..display import printable
 from ..pipeline import Window, run_windows
 from ..pipeline.axes import output_axes
-from ..pipeline.files import write_file
+from ..pipeline.windows import with_full_lengths
 from .cases import Case
 from .metrics import compare_outputs, error_by_frame
 from .result import Validation
-from .windows import with_full_lengths
 
 _STYLE: Any = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 10, "axes.spines.top": False,
           "axes.spines.right": False, "axes.grid": True, "grid.alpha": 0.25}  # fmt: skip
@@ -51,7 +51,7 @@ def write_page(path: Path, result: Validation, model: Model, worst: Case, got: A
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
     )
     page = environment.get_template("report.html.jinja").render(result=result, plots=plots, cases=cases)
-    write_file(path, page.encode(errors="backslashreplace"))
+    write_atomically(path, page.encode(errors="backslashreplace"))
 
 
 def _by_layer(result: Validation) -> _Plot:

@@ -15,6 +15,7 @@ from brnn_rt import InputError, Model
 from ..arrays import Arrays
 from ..pipeline import Window, read_answer, run_windows
 from ..pipeline.files import PathLike, check_destination, naming
+from ..pipeline.windows import with_full_lengths
 from .accuracy import Scorer
 from .cases import SIZES, Case, allow_for_empty_rows, generated_cases, given_cases
 from .failure import ReferenceFailed
@@ -22,7 +23,7 @@ from .layers import first_diverging, layer_errors
 from .metrics import MARGIN, Difference, Tolerance, compare_arrays, compare_outputs, pool, tolerance_for
 from .references import OnnxReference, Reference, open_reference
 from .result import CaseResult, StreamResult, Validation
-from .windows import run_on_windows, with_full_lengths
+from .windows import run_on_windows
 
 
 def validate(

@@ -12,7 +12,7 @@ from brnn_rt import Model
 from ..arrays import Array, Arrays
 from ..pipeline import Window
 from ..pipeline.axes import as_frames, cut, frame_count, input_axes, output_axes, output_grid
-from ..pipeline.files import as_inputs
+from ..pipeline.windows import with_full_lengths
 from .failure import ReferenceFailed
 from .onnx_frames import Frames
 from .onnx_windows import OnnxWindows
@@ -114,11 +114,6 @@ def _cut_inputs(model: Model, feeds: Arrays, samples: slice) -> Arrays:
         if port.time is not None
     }
     return with_full_lengths(model, feeds | pieces)
-
-
-def with_full_lengths(model: Model, feeds: Arrays) -> Arrays:
-    """A stream's rows have no padding."""
-    return as_inputs(model, {name: feeds[name] for name, axes in input_axes(model).items() if axes.role != "lengths"})
 
 
 def _join(parts: list[Array], pieces: list[_Piece], window: Window, per_step: float, count: int, is_log: bool) -> Array:

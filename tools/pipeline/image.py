@@ -12,15 +12,10 @@ from PIL import Image, ImageOps
 from brnn_rt import InputError
 
 MAX_COLUMNS = 500_000
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 
 
-def is_image(path: Path) -> bool:
-    # Pillow also registers formats that it only writes, and PostScript, which it would hand to Ghostscript.
-    kind = Image.registered_extensions().get(path.suffix.lower())
-    return kind in _formats()
-
-
-def read_image(path: Path, settings: dict[str, Any]) -> NDArray[np.float32]:
+def read(path: Path, settings: dict[str, Any]) -> NDArray[np.float32]:
     """One row of a batch, sized, normalised and laid out as the model's `image` metadata says."""
     picture = _open(path).convert("L" if settings["channels"] == 1 else "RGB")
     height, fixed_width = settings["height"], settings.get("width")
@@ -39,22 +34,18 @@ def read_image(path: Path, settings: dict[str, Any]) -> NDArray[np.float32]:
     return np.einsum(f"bhwc->{settings['axes']}", pixels[None]).astype(np.float32)  # type: ignore[no-any-return]
 
 
-def _formats() -> list[str]:
-    Image.init()
-    return [kind for kind in Image.OPEN if kind not in ("EPS", "HDF5", "MPEG")] + ["MPO"]
-
-
 def _open(path: Path) -> Image.Image:
     """The picture upright, in 8 bits, on white where it is transparent."""
     try:
-        with Image.open(path, formats=_formats()[:-1]) as file:
+        with Image.open(path, formats=_FORMATS) as file:
             # A phone's JPEG (MPO) has further frames that are only previews or depth maps.
-            if getattr(file, "n_frames", 1) > 1 and file.format != "MPO":
-                raise InputError("the picture has several pages or frames; save each as a file of its own")
+            has_pages = getattr(file, "n_frames", 1) > 1 and file.format != "MPO"
             picture = ImageOps.exif_transpose(file)
             picture.load()
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, SyntaxError, EOFError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"cannot read the picture: {error}") from error
+    if has_pages:
+        raise InputError("the picture has several pages or frames; save each as a file of its own")
     if picture.mode.startswith(("I", "F")):
         picture = _to_8_bits(picture)
     if picture.has_transparency_data:
