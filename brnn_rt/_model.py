@@ -66,6 +66,8 @@ class Model(_core.Model):
         self.metadata: dict[str, Any] = self.program.get("metadata") or {}
         self._input_names = [port.name for port in self.inputs]
         self._output_names = [port.name for port in self.outputs]
+        # The same model, planned along other time axes.
+        self._siblings: dict[str, Model] = {}
         self._declare(self.inputs, self.outputs)
 
     def run(self, feeds: Mapping[str, ArrayLike], lengths: ArrayLike | None = None) -> dict[str, NDArray[Any]]:
@@ -92,7 +94,7 @@ class Model(_core.Model):
         `inputs` has those without a time axis; initial states are zero if left out. `time_axis` overrides what the
         converter found: it is an axis of the first input, or maps inputs' names to theirs.
         """
-        return Stream(self, chunk, lookahead, history, blend, inputs)
+        return Stream(self._along(time_axis), chunk, lookahead, history, blend, inputs)
 
     def push_many(self, streams: Iterable[Stream], blocks: Iterable[Any]) -> list[Any]:
         """What pushing each block to its stream gives, in one batched step. If one is refused, no stream changes."""
@@ -113,6 +115,22 @@ class Model(_core.Model):
 
     def __repr__(self) -> str:
         return f"<brnn_rt.Model {self._arguments[1]}: {self._input_names} -> {self._output_names}, {self.precision}>"
+
+    def _along(self, time_axis: int | Mapping[str, int] | None) -> Model:
+        if time_axis is None:
+            return self
+        wanted = dict(time_axis) if isinstance(time_axis, Mapping) else dict.fromkeys(self._input_names[:1], time_axis)
+        facts = (self.program.get("time") or {}).get("inputs", ())
+        found = {axes.name: axes.time for axes in _ragged.read_axes(self.inputs, facts)}
+        if wanted and all(name in found and found[name] == axis for name, axis in wanted.items()):
+            return self
+        key = repr(time_axis)
+        if key not in self._siblings:
+            content = import_tools("convert.time", "choosing another time axis").with_time_axis(
+                self.to_bytes(), time_axis
+            )
+            self._siblings[key] = Model(content, *self._arguments[1:])
+        return self._siblings[key]
 
     def _in_order(self, feeds: Mapping[str, ArrayLike]) -> list[ArrayLike]:
         names = self._input_names

@@ -85,6 +85,8 @@ def push_many(model: Model, streams: Iterable[Stream], blocks: Iterable[Any]) ->
     streams, blocks = as_list("streams", streams), as_list("blocks", blocks)
     if len(streams) != len(blocks):
         raise InputError(f"expected a block for each of {len(streams)} streams, got {len(blocks)}")
+    if streams and getattr(streams[0], "model", None) in model._siblings.values():
+        model = streams[0].model
     return _core.push_many(model, streams, [as_arguments(block) for block in blocks])
 
 

@@ -36,7 +36,7 @@ brnn_status brnn_run_many(const brnn_model* model, const brnn_tensor* inputs, si
     required(result, "result") = nullptr;
     const Loaded& loaded = *required(model, "model").loaded;
     std::vector<Tensor> tensors = borrow_inputs(loaded.model, inputs, input_count, sequence_count);
-    *result = new brnn_result(stream::run_many(loaded.model, loaded.lockstep, sequence_count, tensors));
+    *result = new brnn_result(stream::run_many(loaded.model, loaded.plan, loaded.lockstep, sequence_count, tensors));
   });
 }
 

@@ -67,7 +67,10 @@ bool Draft::has_frames(int64_t window) const {
     const Grid& grid = plan_.tracks[port.track].grid;
     return grid.beside(kept, plan_.steps).begin < grid.length(sequence_.samples);
   };
-  return kept.begin < plan_.steps.length(sequence_.samples) + kMaxTailSteps &&
+  // A sequence that is too short for one stage gives nothing, whatever padding follows.
+  const auto is_empty = [&](const Track& track) { return track.grid.length(sequence_.samples) == 0; };
+  return std::ranges::none_of(plan_.tracks, is_empty) &&
+         kept.begin < plan_.steps.length(sequence_.samples) + kMaxTailSteps &&
          std::ranges::any_of(plan_.outputs, is_unfinished);
 }
 
@@ -127,56 +130,64 @@ void Draft::take(size_t index, std::span<Tensor> outputs) {
 }
 
 void Draft::close_window(Scratch scratch) {
+  const int64_t index = sequence_.next_window++;
   for (size_t output = 0; output < finished_.size(); ++output) {
-    const Range range = output_range(output, sequence_.next_window);
+    const Range range = output_range(output, index);
     if (range.size() == 0) continue;
-    const size_t track = plan_.outputs[output].track;
-    const int axis = plan_.tracks[track].axis;
-    Tensor frames = sequence_.tracks[track].read(scratch.context, range);
-    if (window_.blend) frames = blended(scratch.context, output, frames);
-    if (finished_[output].range().size() == 0) {
-      finished_[output].adopt(std::move(frames), axis, 0);
+    Tensor frames = sequence_.tracks[plan_.outputs[output].track].read(scratch.context, range);
+    if (window_.blend) {
+      add_to_sums(scratch.context, output, frames, range.begin);
+      finish_sums(scratch, output, output_range(output, index + 1).begin);
     } else {
-      finished_[output].append(scratch.workspace, frames, axis, 0, frames.size(axis));
+      finish(scratch, output, std::move(frames));
     }
   }
   for (size_t track = 0; track < plan_.tracks.size(); ++track) {
     if (plan_.tracks[track].is_windowed) sequence_.tracks[track] = {};
   }
-  ++sequence_.next_window;
 }
 
-// Adds a window's frames to the sums, and gives the averages of those that no later window has.
-Tensor Draft::blended(Context& context, size_t output, const Tensor& frames) {
-  const int64_t index = sequence_.next_window;
-  const OutputPlan& port = plan_.outputs[output];
-  const int axis = plan_.tracks[port.track].axis;
-  const Range range = output_range(output, index);
+void Draft::finish(Scratch scratch, size_t output, Tensor frames) {
+  const int axis = output_axis(output);
+  if (finished_[output].range().size() == 0) {
+    finished_[output].adopt(std::move(frames), axis, 0);
+  } else {
+    finished_[output].append(scratch.workspace, frames, axis, 0, frames.size(axis));
+  }
+}
+
+void Draft::add_to_sums(Context& context, size_t output, const Tensor& frames, int64_t first) {
   FrameBuffer& sums = sequence_.sums[output];
   Tensor sum = duplicate(own_, frames);
-  if (sums.range().end > range.begin) {
-    accumulate(sum, sums.read(context, {range.begin, sums.range().end}), axis, port.is_logarithm);
+  if (sums.range().end > first) {
+    accumulate(sum, sums.read(context, {first, sums.range().end}), output_axis(output),
+               plan_.outputs[output].is_logarithm);
   }
-  sums.adopt(std::move(sum), axis, range.begin);
-
-  const bool is_last = total_ && !has_frames(index + 1);
-  const Range final{range.begin, is_last ? range.end : output_range(output, index + 1).within(range).begin};
-  Tensor averages = duplicate(own_, sums.read(context, final));
-  sums.drop_before(final.end);
-  average(averages, axis, port.is_logarithm, [&](int64_t frame) {
-    int64_t count = 1;
-    while (count <= index && output_range(output, index - count).end > final.begin + frame) ++count;
-    return count;
-  });
-  return averages;
+  sums.adopt(std::move(sum), output_axis(output), first);
 }
 
-void Draft::collect(Context& context, std::span<Tensor> results) {
+// No later window has the frames before `end`, so their sums become averages.
+void Draft::finish_sums(Scratch scratch, size_t output, int64_t end) {
+  FrameBuffer& sums = sequence_.sums[output];
+  const Range range = Range{0, end}.within(sums.range());
+  if (range.size() == 0) return;
+  Tensor averages = duplicate(scratch.workspace, sums.read(scratch.context, range));
+  sums.drop_before(range.end);
+  average(averages, output_axis(output), plan_.outputs[output].is_logarithm, [&](int64_t frame) {
+    // The windows that have a frame are the latest ones.
+    const auto is_earlier = [&](int64_t window) { return output_range(output, window).end <= range.begin + frame; };
+    return sequence_.next_window - first_false({0, sequence_.next_window}, is_earlier);
+  });
+  finish(scratch, output, std::move(averages));
+}
+
+void Draft::collect(Scratch scratch, std::span<Tensor> results) {
   for (size_t output = 0; output < finished_.size(); ++output) {
     const OutputPlan& port = plan_.outputs[output];
+    if (total_) finish_sums(scratch, output, kFar);
     const FrameBuffer& frames = finished_[output];
     if (frames.range().size() > 0) {
-      results[output] = duplicate(own_, frames.read(context, frames.range()));
+      results[output] = duplicate(own_, frames.read(scratch.context, frames.range()));
     } else if (sequence_.setup) {
       results[output] = sequence_.setup->empty_outputs[output];
     } else {

@@ -36,7 +36,7 @@ class Draft {
   void close_window(Scratch scratch);
 
   // The frames that became final, in the stream's own memory.
-  void collect(Context& context, std::span<Tensor> results);
+  void collect(Scratch scratch, std::span<Tensor> results);
   // Lets go of all that belongs to the call.
   void clear();
 
@@ -46,7 +46,10 @@ class Draft {
   bool carries(const Stage& stage) const { return window_.carries_state && stage.carrying; }
   bool has_frames(int64_t window) const;
   Range output_range(size_t output, int64_t window) const;
-  Tensor blended(Context& context, size_t output, const Tensor& frames);
+  int output_axis(size_t output) const { return plan_.tracks[plan_.outputs[output].track].axis; }
+  void finish(Scratch scratch, size_t output, Tensor frames);
+  void add_to_sums(Context& context, size_t output, const Tensor& frames, int64_t first);
+  void finish_sums(Scratch scratch, size_t output, int64_t end);
   void check_tokens(Context& context, Blocks blocks) const;
 
   const Model& model_;

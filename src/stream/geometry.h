@@ -29,6 +29,16 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
+// The first number of the range at which a test fails that holds up to there; its end if there is none.
+template <class Test>
+int64_t first_false(Range range, const Test& holds) {
+  while (range.size() > 0) {
+    const int64_t middle = range.begin + range.size() / 2;
+    range = holds(middle) ? Range{middle + 1, range.end} : Range{range.begin, middle};
+  }
+  return range.begin;
+}
+
 // How many frames a value has, from the number of input samples.
 struct Grid {
   int64_t offset = 0;

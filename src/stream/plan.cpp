@@ -30,14 +30,36 @@ void expect(bool condition, std::string_view what) {
   if (!condition) fail_model("in the plan for streams, ", what);
 }
 
+std::vector<InputPlan> read_inputs(const Model& model, const Fields& time) {
+  std::vector<InputPlan> inputs;
+  for (const Fields& input : time.children("inputs")) {
+    const auto role = input.choice<Role>(
+        "role", {{"frames", Role::frames}, {"state", Role::state}, {"lengths", Role::lengths}, {"fixed", Role::fixed}});
+    inputs.push_back({role, read_axis(input, "time_axis"), read_axis(input, "batch_axis")});
+    expect((role == Role::frames) == (inputs.back().time_axis >= 0), "an input's role does not fit its time axis");
+  }
+  expect(inputs.size() == model.inputs().size(), "the inputs are not the model's");
+  return inputs;
+}
+
+// The core needs none of these facts, but those who pad ragged rows rely on them.
+void check_outputs(const Model& model, const Fields& time) {
+  const std::vector<Fields> outputs = time.children("outputs");
+  expect(outputs.size() == model.outputs().size(), "the outputs are not the model's");
+  for (const Fields& output : outputs) {
+    read_axis(output, "batch_axis");
+    if (read_axis(output, "time_axis") >= 0) read_grid(output.child("length"));
+  }
+}
+
 class PlanReader {
  public:
-  PlanReader(const Model& model, const Fields& time, Constants& constants)
-      : model_(model), time_(time), stream_(time.child("stream")), constants_(constants) {}
+  PlanReader(const Model& model, const Fields& time, Constants& constants, Plan& plan)
+      : model_(model), time_(time), stream_(time.child("stream")), constants_(constants), plan_(plan) {}
 
-  Plan read() {
+  void read() {
     plan_.steps = read_grid(time_.child("steps"));
-    read_inputs();
+    read_input_tracks();
     read_setup();
     if (stream_.has("checks")) {
       plan_.checks.plain = std::make_unique<StageGraph>(stream_.child("checks"), constants_);
@@ -45,19 +67,12 @@ class PlanReader {
     }
     for (const Fields& stage : stream_.children("stages")) plan_.stages.push_back(read_stage(stage));
     read_outputs();
-    return std::move(plan_);
   }
 
  private:
-  void read_inputs() {
-    const std::vector<Fields> inputs = time_.children("inputs");
-    expect(inputs.size() == model_.inputs().size(), "the inputs are not the model's");
-    for (const Fields& input : inputs) {
-      const auto role = input.choice<Role>(
-          "role",
-          {{"frames", Role::frames}, {"state", Role::state}, {"lengths", Role::lengths}, {"fixed", Role::fixed}});
-      if (role == Role::frames) plan_.timed_inputs.push_back(plan_.inputs.size());
-      plan_.inputs.push_back({role, read_axis(input, "time_axis"), read_axis(input, "batch_axis")});
+  void read_input_tracks() {
+    for (size_t index = 0; index < plan_.inputs.size(); ++index) {
+      if (plan_.inputs[index].role == Role::frames) plan_.timed_inputs.push_back(index);
     }
     expect(!plan_.timed_inputs.empty() && plan_.timed_inputs.size() <= tracks_.size(), "an input lacks its track");
     for (const size_t input : plan_.timed_inputs) {
@@ -166,17 +181,30 @@ class PlanReader {
   Fields time_;
   Fields stream_;
   Constants& constants_;
+  Plan& plan_;
   std::vector<Fields> tracks_ = stream_.children("tracks");
   std::map<std::string, Source> known_;
-  Plan plan_;
 };
 
 }  // namespace
 
 Plan read_plan(const Model& model, const Fields& program, Constants& constants) {
   const Fields time = program.has("time") ? program.child("time") : Fields();
-  if (time.has("stream")) return PlanReader(model, time, constants).read();
   Plan plan;
+  if (!time.keys().empty()) {
+    plan.inputs = read_inputs(model, time);
+    check_outputs(model, time);
+  }
+  if (time.has("rows")) {
+    plan.rows = std::make_unique<StageGraph>(time.child("rows"), constants);
+    expect(plan.rows->graph.input_count() == model.inputs().size() &&
+               plan.rows->graph.output_count() == model.outputs().size(),
+           "the graph for rows is not the model's");
+  }
+  if (time.has("stream")) {
+    PlanReader(model, time, constants, plan).read();
+    return plan;
+  }
   if (time.has("reason")) plan.reason = time.string("reason");
   if (plan.reason.empty()) plan.reason = "its file has no plan for streams";
   return plan;

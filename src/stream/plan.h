@@ -70,10 +70,12 @@ struct Stage {
 };
 
 struct Plan {
+  std::vector<InputPlan> inputs;
+  // Null, or the model's graph freed from its declared batch size and length.
+  std::unique_ptr<const StageGraph> rows;
   // Why the model cannot stream. If this is not empty, the rest is.
   std::string reason;
 
-  std::vector<InputPlan> inputs;
   std::vector<size_t> timed_inputs;  // their frames are the first tracks
   std::vector<Track> tracks;
   std::vector<OutputPlan> outputs;

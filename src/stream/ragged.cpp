@@ -11,9 +11,16 @@ namespace {
 constexpr int64_t kMaxGroupWeight = int64_t{1} << 21;
 constexpr int64_t kTokenWeight = 128;
 
+uint32_t free_axes(const Plan& plan, size_t input) {
+  const auto bit = [](int axis) { return axis < 0 ? 0U : 1U << axis; };
+  return plan.rows ? bit(plan.inputs[input].time_axis) | bit(plan.inputs[input].batch_axis) : 0;
+}
+
 }  // namespace
 
-std::vector<Tensor> run_many(const Model& model, const Lockstep& graph, size_t sequences, std::span<Tensor> inputs) {
+std::vector<Tensor> run_many(const Model& model, const Plan& plan, const Lockstep& main_graph, size_t sequences,
+                             std::span<Tensor> inputs) {
+  const Lockstep& graph = plan.rows ? plan.rows->lockstep : main_graph;
   const size_t input_count = model.inputs().size();
   const size_t output_count = model.outputs().size();
   const auto name = [](size_t sequence) { return text("sequence ", sequence, ": "); };
@@ -21,7 +28,8 @@ std::vector<Tensor> run_many(const Model& model, const Lockstep& graph, size_t s
   int64_t input_bytes = 0;
   for (size_t index = 0; index < inputs.size(); ++index) {
     const Tensor& input = inputs[index];
-    blaming([&] { return name(index / input_count); }, [&] { model.check_input(index % input_count, input); });
+    blaming([&] { return name(index / input_count); },
+            [&] { model.check_input(index % input_count, input, free_axes(plan, index % input_count)); });
     weights[index / input_count] += input.count() * (input.dtype() == DType::int64 ? kTokenWeight : 1);
     input_bytes += input.byte_count();
   }

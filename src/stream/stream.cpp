@@ -35,14 +35,10 @@ Latency measure_latency(const Plan& plan, const Window& window) {
   const int64_t index = (int64_t{1} << 21) / window.chunk;
   Schedule schedule(plan, window);
   schedule.compute(index, std::nullopt, [](size_t) { return int64_t{0}; });
-  Range search{0, kFar};
-  while (search.size() > 0) {
-    const int64_t middle = search.begin + search.size() / 2;
-    search = schedule.is_covered(middle) ? Range{search.begin, middle} : Range{middle + 1, search.end};
-  }
+  const int64_t ready = first_false({0, kFar}, [&](int64_t samples) { return !schedule.is_covered(samples); });
   const int64_t first_step = window.kept(index).begin - (window.blend ? window.history : 0);
-  return {std::max<int64_t>(plan.steps.divisor / plan.steps.factor, 1), plan.steps.length(search.begin) - first_step,
-          search.begin - scale(first_step, plan.steps.divisor, plan.steps.factor)};
+  return {std::max<int64_t>(plan.steps.divisor / plan.steps.factor, 1), plan.steps.length(ready) - first_step,
+          ready - scale(first_step, plan.steps.divisor, plan.steps.factor)};
 }
 
 std::string name_of(size_t stream, size_t count) { return count > 1 ? text("stream ", stream, ": ") : ""; }
@@ -125,7 +121,7 @@ void Stream::advance(std::span<Stream* const> streams, int64_t input_bytes, bool
         is_busy = true;
       }
     }
-    for (Stream* stream : streams) stream->draft_.collect(context, stream->results_);
+    for (Stream* stream : streams) stream->draft_.collect({context, lease.workspace()}, stream->results_);
   } catch (...) {
     clear();
     throw;

@@ -9,17 +9,20 @@ from typing import Any
 import brnn_rt
 
 from ..program import Program
-from .axes import AxisFinder, TimeAxis, TimeAxisError, ancestors, layers_along
+from ..reader import deserialise
+from ..writer import serialise
+from .axes import AxisFinder, TimeAxis, TimeAxisError, ancestors, layers_along, trace_along
 from .check import check_plan
 from .grid import CannotStreamError, Kind
 from .layer_rules import C0, H0, LENGTHS
 from .plan import PlanWriter
-from .probe import Axis, Probe, Prober
+from .probe import Probe, Prober
 from .rewrite import fill_in_lengths, inline_branches
+from .rows import plan_rows
 from .stages import Cutter
 from .trace import Trace
 
-__all__ = ["TimeAxis", "plan_time"]
+__all__ = ["TimeAxis", "plan_time", "with_time_axis"]
 
 
 def plan_time(program: Program, time_axis: TimeAxis = None) -> None:
@@ -46,6 +49,13 @@ def plan_time(program: Program, time_axis: TimeAxis = None) -> None:
         program.time = time | {"reason": f"time could not be followed through its graph ({error})"}
 
 
+def with_time_axis(content: bytes, time_axis: TimeAxis) -> bytes:
+    """A converted model, planned anew along another axis."""
+    program = deserialise(content)
+    plan_time(program, time_axis)
+    return serialise(program)
+
+
 def _probe(program: Program) -> tuple[Prober, Probe]:
     prober = Prober(program, program.graph)
     probe = prober.search()
@@ -55,11 +65,6 @@ def _probe(program: Program) -> tuple[Prober, Probe]:
     if probe is None:
         raise CannotStreamError("no input shapes were found at which it runs; declare the sizes that are not free")
     return prober, probe
-
-
-def _trace(program: Program, prober: Prober, probe: Probe, axes: list[Axis]) -> Trace:
-    is_free = set(axes) <= {axis for group in prober.free_axes for axis in group}
-    return Trace(program, prober.graph, probe, axes, prober.doubled(probe, axes) if is_free else None)
 
 
 def _inputs_feeding(trace: Trace, places: tuple[int, ...], kind: str) -> list[int]:
@@ -74,19 +79,31 @@ def _inputs_feeding(trace: Trace, places: tuple[int, ...], kind: str) -> list[in
     ]
 
 
+def _has_frozen_rows(program: Program, time: dict[str, Any]) -> bool:
+    """Whether the batch size or the length is declared, and every other size too."""
+    dims = [
+        (isinstance(dim, int), axis in (facts["time_axis"], facts["batch_axis"]))
+        for port, facts in zip(program.inputs, time["inputs"], strict=True)
+        for axis, dim in enumerate(port.shape or ())
+    ]
+    return (True, True) in dims and (False, False) not in dims
+
+
 def _find_axes(program: Program, wanted: TimeAxis, time: dict[str, Any]) -> Trace:
-    if wanted is None and not any(node.op == "recurrent" for graph in program.graph.walk() for node in graph.nodes):
-        raise CannotStreamError("it has no recurrent layer to show which axis is time; convert it with time_axis")
     prober, probe = _probe(program)
     time["probe_shapes"] = probe.shapes
+    if wanted is None and not any(node.op == "recurrent" for node in prober.graph.nodes):
+        raise CannotStreamError("it has no recurrent layer to show which axis is time; give time_axis")
     finder = AxisFinder(program, prober, probe)
     axes = finder.time_axes(wanted)
-    trace = _trace(program, prober, probe, axes)
-    batch_axes, output_batch_axes = finder.batch_axes(trace, axes)
+    trace = finder.trace(axes)
+    rows = finder.rows(trace, axes)
     for index, axis in axes:
         time["inputs"][index] |= {"time_axis": axis, "role": "frames"}
-    for index, axis in batch_axes:
-        time["inputs"][index]["batch_axis"] = axis
+    for name, facts in zip([*trace.graph.inputs, *trace.graph.outputs], time["inputs"] + time["outputs"], strict=True):
+        facts["batch_axis"] = next(iter(rows.grown_axes(name)), None) if rows else None
+    if _has_frozen_rows(program, time) and (graph := plan_rows(program, trace, rows)):
+        time["rows"] = graph
     for index in _inputs_feeding(trace, (H0, C0), "f"):
         time["inputs"][index]["role"] = "state"
     if lengths := _inputs_feeding(trace, (LENGTHS,), "i"):
@@ -96,9 +113,8 @@ def _find_axes(program: Program, wanted: TimeAxis, time: dict[str, Any]) -> Trac
         filled = prober.run(probe.shapes)
         if filled is None:
             raise CannotStreamError("it does not run with rows of full length")
-        trace = _trace(program, prober, filled, axes)
-    for name, output, batch_axis in zip(trace.graph.outputs, time["outputs"], output_batch_axes, strict=True):
-        output["batch_axis"] = batch_axis
+        trace = trace_along(program, prober, filled, axes)
+    for name, output in zip(trace.graph.outputs, time["outputs"], strict=True):
         if span := trace.plain_span(name):
             output |= {"time_axis": span.axis, "length": asdict(span.grid)}
     return trace
@@ -112,6 +128,9 @@ def _declared_rows(program: Program, time: dict[str, Any]) -> int:
 
 def _plan_stream(program: Program, trace: Trace, time: dict[str, Any]) -> dict[str, Any]:
     outputs = [name for name in trace.graph.outputs if trace.plain_span(name)]
+    for name, port in zip(trace.graph.outputs, program.outputs, strict=True):
+        if not outputs and trace.grown_axes(name):
+            raise CannotStreamError(f"the frames of output '{port.name}' do not follow its input's at a steady stride")
     if not outputs:
         raise CannotStreamError("none of its outputs has a time axis")
     cutter = Cutter(program, trace, outputs)

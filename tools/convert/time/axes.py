@@ -32,6 +32,11 @@ def layers_along(trace: Trace, is_time: bool = True) -> list[Node]:
     ]
 
 
+def trace_along(program: Program, prober: Prober, probe: Probe, axes: list[Axis]) -> Trace:
+    is_free = set(axes) <= {axis for group in prober.free_axes for axis in group}
+    return Trace(program, prober.graph, probe, axes, prober.doubled(probe, axes) if is_free else None)
+
+
 def _traces(program: Program, prober: Prober, probe: Probe) -> dict[Axis, Trace]:
     """Each axis that could be time or rows, followed alone or with the free axes that grow with it."""
     traces = {}
@@ -77,9 +82,9 @@ class AxisFinder:
             raise CannotStreamError("no recurrent layer steps along an axis of its inputs")
         return self._with_partners(max(ranks, key=ranks.__getitem__))
 
-    def batch_axes(self, time: Trace, time_axes: list[Axis]) -> tuple[list[Axis], list[int | None]]:
-        """The inputs' axes of rows, and for each output its own."""
-        graph, layers = self._prober.graph, layers_along(time)
+    def rows(self, time: Trace, time_axes: list[Axis]) -> Trace | None:
+        """Follows the inputs' axes of rows, if there can be several."""
+        layers = layers_along(time)
         for axis, trace in self._traces.items():
             if axis in time_axes or axis[0] != time_axes[0][0]:
                 continue
@@ -89,10 +94,11 @@ class AxisFinder:
                 longer = self._prober.doubled(self._probe, self._with_partners(axis))
                 has_rows = longer is not None and self._prober.rows(longer) != self._prober.rows(self._probe)
             if has_rows:
-                axes = self._with_partners(axis)
-                rows = trace if axis in self._free else Trace(self._program, graph, self._probe, axes)
-                return axes, [next(iter(rows.grown_axes(name)), None) for name in graph.outputs]
-        return [], [None] * len(graph.outputs)
+                return self.trace(self._with_partners(axis))
+        return None
+
+    def trace(self, axes: list[Axis]) -> Trace:
+        return trace_along(self._program, self._prober, self._probe, axes)
 
     def _rank(self, axis: Axis) -> tuple[bool, bool, int]:
         """Not every recurrent axis is time: characters in a word reach no output, and bands are fixed in number."""

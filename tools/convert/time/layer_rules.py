@@ -141,7 +141,8 @@ def _window(site: Site) -> Relation:
     if attrs.get("ceil"):
         # Rounding up adds no window that would start in the padding.
         growth = min(growth, begin) + stride - 1
-    return bounded(span, Reach(begin, extent - begin, growth, stride))
+    # A frame that reads only padding still needs a real frame in its piece.
+    return bounded(span, Reach(begin + max(end + 1 - extent, 0), extent - begin, growth, stride))
 
 
 def _same_reach(extent: int, stride: int, is_lower: bool) -> Reach:

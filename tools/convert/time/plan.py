@@ -72,10 +72,11 @@ class PlanWriter:
     def _bounded(self, stage: Stage, reach: Reach) -> tuple[list[Node], dict[str, Any]]:
         """A convolution leaves its padding along time to the stream, so that it computes no frame twice."""
         first, *rest = stage.nodes
-        is_filled = first.op == "conv" and not first.attrs.get("auto_pad")
-        if is_filled:
+        is_filled = False
+        if first.op == "conv" and not first.attrs.get("auto_pad"):
             place, count = self._spans[stage.tracks[0]].axis - 1, len(first.attrs["kernel"])
-            pads = [0 if at % count == place else pad for at, pad in enumerate(first.attrs["pads"])]
+            is_filled = reach.after > 0 and reach.before == first.attrs["pads"][place]
+            pads = [0 if at % count == place and is_filled else pad for at, pad in enumerate(first.attrs["pads"])]
             first = replace(first, attrs=first.attrs | {"pads": pads})
         fields = {"stride": reach.stride, "factor": reach.factor, "after": reach.after, "least": reach.least}
         return [first, *rest], {"reach": fields | {"before": max(reach.before, 0), "fill": is_filled}}

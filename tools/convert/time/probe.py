@@ -15,16 +15,16 @@ import brnn_rt
 
 from ..evaluate import load_graph
 from ..program import Array, Graph, Node, Port, Program
-from ..shapes import core_dtype
+from ..shapes import Fact, analyse, core_dtype
 
 Shapes = tuple[tuple[int, ...], ...]
 # An input's index, and one of its axes.
 Axis = tuple[int, int]
 
-_LIMITS = brnn_rt.Limits(max_tensor_bytes=1 << 29, max_loop_trips=5000)
-_USUAL_SIZES = (1, 2, 3, 16, 32, 48, 64, 128, 512, 2048, 16384)
-_MAX_ATTEMPTS = 600
-_SEARCH_COST = 1 << 20
+LIMITS = brnn_rt.Limits(max_tensor_bytes=1 << 29, max_loop_trips=5000)
+_USUAL_SIZES = (1, 2, 3, 4, 8, 16, 24, 28, 32, 40, 48, 60, 64, 80, 96, 128, 512, 2048, 16384)
+_MAX_ATTEMPTS = 800
+_SEARCH_COST = 1 << 22
 _MAX_ELEMENTS = 1 << 25
 # An axis that has changed no layer's steps by the time that the input is this large is not time.
 _GROWTH_COST = 1 << 16
@@ -47,8 +47,17 @@ class Prober:
         self.graph = graph
         self._program = program
         self._dtypes = [core_dtype(port.dtype) for port in program.inputs]
+        facts = analyse(program, graph, [Fact(dtype) for dtype in self._dtypes])
         self._names = [name for node in graph.nodes for name in node.outputs if name]
-        self._model = load_graph(program, Graph(graph.inputs, self._names, graph.nodes), self._dtypes, _LIMITS)
+        # Of floats only the shapes matter, and keeping them all would take much memory.
+        self._measures = {name: program.fresh_name() for name in self._names if facts[name].dtype == "float32"}
+        nodes = [
+            each
+            for node in graph.nodes
+            for each in (node, *(Node("shape", [x], [self._measures[x]]) for x in node.outputs if x in self._measures))
+        ]
+        outputs = [self._measures.get(name, name) for name in self._names]
+        self._model = load_graph(program, Graph(graph.inputs, outputs, nodes), self._dtypes, LIMITS)
         self._layers = [node for node in graph.nodes if node.op == "recurrent"]
         self.free_axes = _free_axes(program.inputs)
 
@@ -65,7 +74,11 @@ class Prober:
             results = self._model.run(feeds).values()
         except brnn_rt.InputError:
             return None
-        return Probe(shapes, self._program.constants | feeds | dict(zip(self._names, results, strict=True)))
+        values = {
+            name: np.broadcast_to(np.float32(0), result) if name in self._measures else result
+            for name, result in zip(self._names, results, strict=True)
+        }
+        return Probe(shapes, self._program.constants | feeds | values)
 
     def doubled(self, probe: Probe, axes: Iterable[Axis]) -> Probe | None:
         shapes = [list(shape) for shape in probe.shapes]
@@ -122,7 +135,8 @@ class Prober:
             for node in self.graph.nodes
             if node.op in ("dense", "recurrent") and node.inputs[1] in self._program.constants
         ]
-        sizes = sorted({*_USUAL_SIZES, *(weight.shape[-1] for weight in weights[:2])})
+        height = (self._program.metadata.get("image") or {}).get("height") or 1
+        sizes = sorted({*_USUAL_SIZES, height, *(weight.shape[-1] for weight in weights[:2])})
         start = (0,) * len(self.free_axes)
         pending, seen = [(1, start)], {start}
         while pending:
@@ -134,14 +148,14 @@ class Prober:
             )
             for place, rung in enumerate(choice):
                 larger = (*choice[:place], rung + 1, *choice[place + 1 :])
-                # One axis may have to be long, and one to match the weights.
-                if rung + 1 < len(sizes) and larger not in seen and _is_plausible([sizes[step] for step in larger]):
+                if rung + 1 < len(sizes) and larger not in seen:
                     seen.add(larger)
-                    heapq.heappush(pending, (prod(sizes[step] for step in larger), larger))
+                    heapq.heappush(pending, (_rarity([sizes[step] for step in larger]), larger))
 
 
-def _is_plausible(sizes: list[int]) -> bool:
-    return prod(sorted(sizes)[:-2]) <= 3 and sum(size > 128 for size in sizes) <= 1 + (max(sizes) <= 1024)
+def _rarity(sizes: list[int]) -> int:
+    """One axis may have to be long and one to match the weights. Any more, such as the first, are for rows."""
+    return prod(sizes) * (sizes[0] * prod(sorted(sizes)[:-2])) ** (3 if len(sizes) > 2 else 0)
 
 
 def _declared(port: Port) -> list[int | str | None]:

@@ -16,6 +16,8 @@ from .layout_rules import slice_places
 from .probe import Axis, Probe
 from .trace import Trace
 
+TO_THE_END = np.iinfo(np.int64).max
+
 
 class NodeList:
     def __init__(self, program: Program) -> None:
@@ -41,6 +43,18 @@ class NodeList:
 def with_inputs(node: Node, inputs: dict[int, str]) -> Node:
     changed = dict(enumerate(node.inputs)) | inputs
     return replace(node, inputs=[changed.get(index, "") for index in range(max(changed) + 1)])
+
+
+def with_narrow_constants(nodes: NodeList, node: Node, axes: dict[int, list[int]]) -> Node:
+    """Lets some constant inputs broadcast along axes on which they do not vary."""
+    inputs = {}
+    for index, narrowed in axes.items():
+        if narrowed:
+            value = nodes.program.constants[node.inputs[index]]
+            inputs[index] = nodes.constant(
+                value[tuple(slice(1 if at in narrowed else None) for at in range(value.ndim))]
+            )
+    return with_inputs(node, inputs)
 
 
 def pruned(inputs: list[str], outputs: list[str], nodes: list[Node]) -> Graph:
@@ -107,9 +121,11 @@ class Thaw:
         if node.op in ("reshape", "expand") or (node.op == "squeeze" and not node.attrs.get("axes")):
             return self._resized(node) if len(spans) == 1 else node
         if node.op == "slice" and kind is Kind.BOUNDED:
-            return self._with_slice_end(node, np.iinfo(np.int64).max)
+            return self._without_end(node)
         if node.op in ("binary", "where", "normalise"):
-            return self._with_narrow_constants(node)
+            site = self._trace.site(node)
+            frozen = {index: frozen_axes(site, index, spans) for index in range(len(node.inputs))}
+            return with_narrow_constants(self.setup, node, frozen)
         return node
 
     def _resized(self, node: Node) -> Node:
@@ -120,19 +136,9 @@ class Thaw:
         shape = self.setup.add("where", [is_time, any_length, self.setup.add("shape", node.outputs[:1])])
         return Node(op, [node.inputs[0], shape], node.outputs, {}, node.name)
 
-    def _with_slice_end(self, node: Node, end: int) -> Node:
+    def _without_end(self, node: Node) -> Node:
         """Frames that the whole sequence would lose at its end are never asked for, so no piece need lose any."""
         site = self._trace.site(node)
         is_time = np.array(slice_places(site)) == site.spans()[0].axis
-        ends = self.setup.add("where", [self.setup.constant(is_time), self.setup.constant(end), node.inputs[2]])
+        ends = self.setup.add("where", [self.setup.constant(is_time), self.setup.constant(TO_THE_END), node.inputs[2]])
         return with_inputs(node, {2: ends})
-
-    def _with_narrow_constants(self, node: Node) -> Node:
-        site, spans = self._trace.site(node), self._trace.spans[node.outputs[0]]
-        inputs = {}
-        for index in range(len(node.inputs)):
-            if axes := frozen_axes(site, index, spans):
-                value = site.value(index)
-                first = tuple(slice(1 if axis in axes else None) for axis in range(value.ndim))
-                inputs[index] = self.setup.constant(value[first])
-        return with_inputs(node, inputs)
