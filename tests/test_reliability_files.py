@@ -106,7 +106,6 @@ def containers(tree):
 
 
 @every_precision
-@pytest.mark.xfail(reason="the plan for ragged rows is not verified yet")
 def test_any_value_anywhere_in_the_program_gives_an_answer_or_an_error(precision):
     header, data = split(current(precision).read_bytes())
     original, x, rng = header["__metadata__"]["program"], example()[0], np.random.default_rng(0)

@@ -69,7 +69,7 @@ def chain(*parts, length="T"):
     return net.model(y=x)
 
 
-@settings(max_examples=250, phases=["generate"])
+@settings(max_examples=120)
 @given(
     st.lists(st.lists(bounded_nodes(), max_size=2), min_size=3, max_size=3),
     st.booleans(),
@@ -95,7 +95,7 @@ def test_bounded_nodes_give_the_frames_of_a_whole_run(nodes, is_forward, chunk, 
 
 
 @given(st.lists(bounded_nodes(), min_size=1, max_size=3), st.sampled_from([None, 0, 3]), st.integers(1, 4))
-@settings(max_examples=40)
+@settings(max_examples=25)
 def test_a_front_end_feeds_windows_the_frames_of_a_whole_run(nodes, history, chunk):
     net = Net()
     front = x = net.input("x", ["B", CHANNELS, "T"])

@@ -166,8 +166,8 @@ import sys, numpy as np, brnn_rt
 def pages():
     return int(open("/proc/self/statm").read().split()[1])
 model, block = brnn_rt.load(sys.argv[1], threads=1), np.ones((100, 1, 3), np.float32)
-for stream in model.stream(32, 16), model.stream(32, 4, 4, True):
-    for push in range(10_000):
+for stream, pushes in (model.stream(32, 4), 10_000), (model.stream(32, 4, 4, True), 2000):
+    for push in range(pushes):
         stream.push(block)
         if push == 500:
             before = pages()

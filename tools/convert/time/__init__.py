@@ -24,6 +24,8 @@ from .trace import Trace
 
 __all__ = ["TimeAxis", "plan_time", "with_time_axis"]
 
+_ENOUGH_FRAMES = 3
+
 
 def plan_time(program: Program, time_axis: TimeAxis = None) -> None:
     """Fills `program.time`. `time_axis` is an axis of the first input, or maps inputs' names to theirs."""
@@ -97,6 +99,11 @@ def _find_axes(program: Program, wanted: TimeAxis, time: dict[str, Any]) -> Trac
     finder = AxisFinder(program, prober, probe)
     axes = finder.time_axes(wanted)
     trace = finder.trace(axes)
+    # An axis of one frame cannot be told from the others of size 1.
+    while trace.fewest_frames() < _ENOUGH_FRAMES and trace.longer:
+        probe = trace.longer
+        finder = AxisFinder(program, prober, probe)
+        trace, time["probe_shapes"] = finder.trace(axes), probe.shapes
     rows = finder.rows(trace, axes)
     for index, axis in axes:
         time["inputs"][index] |= {"time_axis": axis, "role": "frames"}

@@ -28,7 +28,8 @@ _SEARCH_COST = 1 << 22
 _MAX_ELEMENTS = 1 << 25
 # An axis that has changed no layer's steps by the time that the input is this large is not time.
 _GROWTH_COST = 1 << 16
-_ENOUGH_STEPS = 6
+# Steps that come from padding do not count: the rules need a few real frames in every value.
+_ENOUGH_STEPS = 5
 
 
 @dataclass
@@ -117,7 +118,7 @@ class Prober:
         index, axis = axes[0]
         best, trial = probe, self.doubled(probe, axes)
         while trial:
-            grown = [new for old, new in zip(self._steps(probe), self._steps(trial), strict=True) if new != old]
+            grown = [new - old for old, new in zip(self._steps(probe), self._steps(trial), strict=True) if new != old]
             # An axis of size 1 would hide a reshape that folds it.
             if grown or trial.shapes[index][axis] == 2:
                 best = trial

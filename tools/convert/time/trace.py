@@ -27,7 +27,7 @@ class Trace:
         self.spans: dict[str, Spans] = {}
         self.sizes: dict[str, Mask] = {}
         self._program = program
-        self._longer = longer
+        self.longer = longer
         for index, axis in axes:
             self.spans[graph.inputs[index]] = (Span(axis),)
             self.samples = probe.shapes[index][axis]
@@ -37,8 +37,11 @@ class Trace:
         return self.relations[id(node)].kind
 
     def site(self, node: Node) -> Site:
-        is_elastic = self._longer is not None
+        is_elastic = self.longer is not None
         return Site(node, self.values, self._program.constants, self.spans, self.sizes, self.samples, is_elastic)
+
+    def fewest_frames(self) -> int:
+        return min(span.grid.length(self.samples) for spans in self.spans.values() for span in spans)
 
     def is_fixed(self, name: str) -> bool:
         return name not in self.spans and name not in self.sizes
@@ -49,9 +52,9 @@ class Trace:
         return spans[0] if len(spans) == 1 and spans[0].is_plain else None
 
     def grown_axes(self, name: str) -> list[int]:
-        if self._longer is None:
+        if self.longer is None:
             return [span.axis for span in self.spans.get(name, ())]
-        sizes = zip(self.values[name].shape, self._longer.values[name].shape, strict=False)
+        sizes = zip(self.values[name].shape, self.longer.values[name].shape, strict=False)
         return [axis for axis, (short, long) in enumerate(sizes) if short != long]
 
     def _visit(self, node: Node) -> Relation:
@@ -87,18 +90,17 @@ class Trace:
 
     def _agrees_with_probes(self, name: str) -> bool:
         spans = self.spans[name]
-        return sorted(span.axis for span in spans) == self.grown_axes(name) and all(
-            self._fits(name, span) for span in spans
-        )
+        is_complete = {span.axis for span in spans}.issuperset(self.grown_axes(name))
+        return is_complete and all(self._fits(name, span) for span in spans)
 
     def _fits(self, name: str, span: Span) -> bool:
         return self.values[name].shape[span.axis] == span.size(self.samples) and (
-            self._longer is None or self._longer.values[name].shape[span.axis] == span.size(2 * self.samples)
+            self.longer is None or self.longer.values[name].shape[span.axis] == span.size(2 * self.samples)
         )
 
     def _observed_spans(self, name: str) -> Spans:
         """Gives each axis that grows the latest grid that grows as it does."""
-        if self._longer is None:
+        if self.longer is None:
             return ()
         known = [
             span for other, spans in reversed(self.spans.items()) if other != name for span in spans if span.is_plain
