@@ -87,6 +87,10 @@ void unary(const Activation& activation, const float* x, float* y, int64_t count
       return BRNN_MAP(xsimd::sqrt(v));
     case UnaryFn::square:
       return BRNN_MAP(v * v);
+    case UnaryFn::cube:
+      return BRNN_MAP(v * v * v);
+    case UnaryFn::atan:
+      return BRNN_MAP(keep_nan(v, xsimd::atan(v)));
     case UnaryFn::reciprocal:
       return BRNN_MAP(1.0F / v);
     case UnaryFn::floor:
@@ -166,7 +170,8 @@ void binary_rows(BinaryFn fn, const Plane& a, const Plane& b, float* y, int64_t 
 
 // Rows this short, unless they are whole vectors, are joined into longer ones.
 constexpr int64_t kShortRow = 3 * kLanes;
-constexpr int64_t kJoinedRows = 32;
+constexpr int64_t kJoinedRows = 64;
+constexpr int64_t kLeastJoinedRows = 16;
 
 // Some short rows of an operand, laid end to end.
 class JoinedRows {
@@ -194,7 +199,7 @@ class JoinedRows {
 };
 
 void binary(BinaryFn fn, const Plane& a, const Plane& b, float* y, int64_t rows, int64_t columns) {
-  if (columns >= kShortRow || columns % kLanes == 0 || rows < 2 * kJoinedRows) {
+  if (columns >= kShortRow || columns % kLanes == 0 || rows < kLeastJoinedRows) {
     return binary_rows(fn, a, b, y, rows, columns);
   }
   JoinedRows joined_a(a, columns);

@@ -323,13 +323,12 @@ void normalise(const float* x, float* y, const Lines& lines, float epsilon, Coef
 }
 
 int64_t find(const float* x, int64_t count, float value) {
-  int64_t place = 0;
-  for (; place + kLanes <= count; place += kLanes) {
-    const Floats vector = load(x + place);
-    if (xsimd::any(vector == value || xsimd::isnan(vector))) break;
+  for (int64_t place = 0; place < count; place += kLanes) {
+    const Floats vector = load_up_to(x + place, count - place);
+    const uint64_t matches = (vector == value || xsimd::isnan(vector)).mask();
+    if (matches != 0) return smaller(place + __builtin_ctzll(matches), count);
   }
-  while (place < count && x[place] != value && !__builtin_isnan(x[place])) ++place;
-  return place;
+  return count;
 }
 
 // Both sizes are at least a vector's. The last square of each axis overlaps the one before it.

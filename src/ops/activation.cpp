@@ -25,9 +25,11 @@ Activation read_activation(const Fields& activation) {
                                                     {"log", log},
                                                     {"sqrt", sqrt},
                                                     {"square", square},
+                                                    {"cube", cube},
                                                     {"reciprocal", reciprocal},
                                                     {"sin", sin},
                                                     {"cos", cos},
+                                                    {"atan", atan},
                                                     {"floor", floor},
                                                     {"ceil", ceil},
                                                     {"round", round},
@@ -57,6 +59,7 @@ double cycles_per_element(const Activation& activation) {
     case gelu:
     case erf:
     case log:
+    case atan:
       return 3;
     case sin:
     case cos:

@@ -88,10 +88,11 @@ int64_t integer_power(int64_t base, int64_t exponent) { return power(exponent < 
 [[noreturn]] void refuse_type(const Job& job) { fail_input("this function does not take ", job.a.dtype(), " values"); }
 
 void float_power(const Job& job) {
-  // The exponents that normalisation layers are written with.
+  // The exponents that normalisation layers and GELU are written with.
   if (job.b.count() == 1) {
     const auto exponent = job.b.scalar<float>();
     if (exponent == 2) return apply_unary(job.context, {UnaryFn::square}, job.a, job.y);
+    if (exponent == 3) return apply_unary(job.context, {UnaryFn::cube}, job.a, job.y);
     if (exponent == 0.5F) return apply_unary(job.context, {UnaryFn::sqrt}, job.a, job.y);
   }
   job.map<float, float>([](float a, float b) { return std::pow(a, b); }, kCyclesPerLibraryCall);

@@ -264,6 +264,15 @@ class CumulativeSum final : public Op {
   void accumulate(const T* x, T* y, Around around) const {
     const int64_t step = is_reversed_ ? -around.inner : around.inner;
     int64_t row = is_reversed_ ? (around.length - 1) * around.inner : 0;
+    if (around.inner == 1) {
+      // With the total in a register, each sum need not wait for the last one's store.
+      T total = 0;
+      for (int64_t done = 0; done < around.length; ++done, row += step) {
+        const T before = std::exchange(total, scalar::add(total, x[row]));
+        y[row] = is_exclusive_ ? before : total;
+      }
+      return;
+    }
     for (int64_t column = 0; column < around.inner; ++column) y[row + column] = is_exclusive_ ? T{0} : x[row + column];
     for (int64_t done = 1; done < around.length; ++done, row += step) {
       const T* terms = x + row + (is_exclusive_ ? 0 : step);

@@ -32,7 +32,9 @@ void copy_in_pieces(std::byte* to, const std::byte* from, int64_t bytes) {
 
 // As memcpy, but with no call for a short run.
 inline void copy_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
-  if (bytes > 128) {
+  if (bytes == sizeof(float)) {
+    std::memcpy(to, from, sizeof(float));
+  } else if (bytes > 128) {
     std::memcpy(to, from, static_cast<size_t>(bytes));
   } else if (bytes >= 16) {
     copy_in_pieces<16>(to, from, bytes);

@@ -31,16 +31,3 @@ if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
   target_link_options(brnn_fuzz PRIVATE -fsanitize=fuzzer)
   set_property(SOURCE fuzz/mutator.cpp PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
 endif()
-
-# Fully instrumented, the unrolled kernels take minutes to compile. Those for AVX-512 share their source with the
-# others, and no kernel's branches teach the fuzzer anything.
-if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=" AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
-  foreach(isa IN LISTS isas)
-    if(isa MATCHES "^avx512")
-      target_compile_options(brnn_kernels_${isa} PRIVATE -g0 -fno-sanitize=all)
-    else()
-      target_compile_options(brnn_kernels_${isa} PRIVATE -fno-sanitize=fuzzer-no-link)
-    endif()
-  endforeach()
-  set_property(SOURCE ../../src/kernels/matrix.cpp DIRECTORY ../.. APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=undefined)
-endif()

@@ -37,6 +37,8 @@ const std::pair<UnaryFn, double (*)(double)> kUnary[] = {
     {UnaryFn::log, [](double x) { return std::log(x); }},
     {UnaryFn::sqrt, [](double x) { return std::sqrt(x); }},
     {UnaryFn::square, [](double x) { return x * x; }},
+    {UnaryFn::cube, [](double x) { return x * x * x; }},
+    {UnaryFn::atan, [](double x) { return std::atan(x); }},
     {UnaryFn::reciprocal, [](double x) { return 1 / x; }},
     {UnaryFn::sin, [](double x) { return std::sin(x); }},
     {UnaryFn::cos, [](double x) { return std::cos(x); }},
@@ -120,7 +122,7 @@ TEST_CASE("a unary result does not depend on its place or its neighbours") {
 TEST_CASE("binary functions are exact in every form of broadcasting") {
   const std::pair<int, int> forms[] = {{0, 0}, {0, 1}, {0, 2}, {0, 3}, {1, 0}, {2, 0}, {3, 0}, {1, 2}, {2, 1}};
   const std::pair<int64_t, int64_t> sizes[] = {{1, 1},  {3, 16},  {2, 53},  {70, 2},
-                                               {65, 7}, {97, 11}, {64, 23}, {66, 47}};
+                                               {65, 7}, {17, 11}, {64, 23}, {66, 47}};
   for (const auto& [fn, reference] : kBinary) {
     for (const auto& [form_a, form_b] : forms) {
       for (const auto& [rows, columns] : sizes) {

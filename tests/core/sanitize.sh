@@ -9,9 +9,13 @@ mode=${1:?give address, thread or fuzz}
 folder=build/$mode
 memory="-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -DBRNN_ADDRESS_SANITIZER"
 
+# Unrolled and instrumented, the kernels take many minutes to compile. So their inlining is not forced, and the largest,
+# for AVX-512, are left out. CMAKE_ARGS adds options.
 build() {
+  # shellcheck disable=SC2086
   cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=Sanitize \
-    -DBRNN_BUILD_TESTS=ON -DPython_EXECUTABLE="$(command -v python3)" -DCMAKE_CXX_FLAGS="-O1 -gline-tables-only $2"
+    -DBRNN_BUILD_TESTS=ON -DBRNN_AVX512=OFF -DPython_EXECUTABLE="$(command -v python3)" \
+    -DCMAKE_CXX_FLAGS="-O1 -gline-tables-only -Dalways_inline=unused $2" ${CMAKE_ARGS:-}
   cmake --build "$folder" --target "$1"
 }
 

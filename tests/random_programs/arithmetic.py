@@ -31,6 +31,7 @@ GENTLE = {
     "affine": lambda x, a, b: a * x + b,
     "clip": lambda x, a, b: np.minimum(np.maximum(x, a), b),
     "sin": lambda x, a, b: np.sin(x),
+    "atan": lambda x, a, b: np.arctan(x),
     "cos": lambda x, a, b: np.cos(x),
 }
 _SHARP = {
