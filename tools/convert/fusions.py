@@ -7,11 +7,13 @@ from .editor import rewrite
 from .passes import (
     activations,
     convolutions,
+    hoisting,
     last_state,
     layer_norm,
     layout,
     lookup,
     merges,
+    negative_indices,
     recurrent_layout,
     scales,
     splices,
@@ -24,9 +26,17 @@ from .simplify import SIMPLIFICATIONS
 # The passes of a stage run together until none applies. An earlier stage's patterns would not survive a later one.
 _STAGES = (
     (written_out.PASS, layer_norm.PASS, last_state.PASS, recurrent_layout.PASS, merges.PASS, views.PASS),
-    (scales.PASS, activations.PASS, splices.PASS, views.PASS),
+    (scales.PASS, activations.PASS, splices.PASS, hoisting.PASS, negative_indices.PASS, views.PASS),
     (layout.PASS, recurrent_layout.PASS, merges.PASS, views.PASS),
-    (scales.PASS, convolutions.PASS, lookup.PASS, activations.PASS, views.PASS, views.RESHAPE_CHAINS),
+    (
+        scales.PASS,
+        convolutions.PASS,
+        lookup.PASS,
+        activations.PASS,
+        views.PASS,
+        views.RESHAPE_CHAINS,
+        last_state.ONE_STEP,
+    ),
 )
 FUSIONS = tuple(dict.fromkeys(rules.name for stage in _STAGES for rules in stage))
 

@@ -17,6 +17,7 @@ from . import (  # noqa: F401
     defined,
     einsum,
     elementwise,
+    fourier,
     indexing,
     layout,
     normalisation,

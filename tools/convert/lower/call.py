@@ -220,3 +220,8 @@ class Call:
         perm = list(range(self.rank(x)))
         perm.insert(self.axis(x, destination), perm.pop(source))
         return self.builder.transpose(x, perm)
+
+    def join_axes(self, x: str, start: int, count: int = 2) -> str:
+        b, end = self.builder, start + count
+        joined = b.reduce("prod", b.sizes(x, start, end), None, True)
+        return b.reshape(x, b.vector([b.sizes(x, 0, start), joined, b.sizes(x, end)]))

@@ -10,10 +10,12 @@ import onnx
 from ..program import Graph
 from ..shapes import Fact, either
 from .call import Call, Items, Result, Slices, Tensor, UnsupportedError, Value, lowers
+from .elementwise import ACTIVATIONS
 from .scope import Scope
 
-_KEEP_RANK = frozenset(
-    "Abs Cast Clip Elu Exp Identity LeakyRelu Log Neg Relu Sigmoid Softmax Sqrt Tanh Slice Pad Concat Dropout".split()
+_KEEP_RANK = (
+    *ACTIVATIONS,
+    *("Abs", "Cast", "Clip", "Concat", "Dropout", "Exp", "Identity", "Log", "Neg", "Pad", "Slice", "Softmax", "Sqrt"),
 )
 
 

@@ -1,18 +1,19 @@
 """Operators that are lowered through the definition that onnx gives of them in simpler ones."""
 
+from typing import Any
+
 import onnx
 
 from .call import Call, Result, lowers
-from .scope import Scope
 
 
-def _type_of(scope: Scope, call: Call, index: int) -> bytes:
+def _type_of(call: Call, index: int) -> onnx.TypeProto:
     if not call.has(index):
-        return onnx.TypeProto().SerializeToString()
-    shape = scope.builder.shape(call.input(index))
+        return onnx.TypeProto()
+    shape = call.builder.shape(call.input(index))
     sizes = None if shape is None else [size if isinstance(size, int) else None for size in shape]
     code = onnx.helper.np_dtype_to_tensor_dtype(call.dtype(index))
-    return onnx.helper.make_tensor_type_proto(code, sizes).SerializeToString()
+    return onnx.helper.make_tensor_type_proto(code, sizes)
 
 
 @lowers(
@@ -21,7 +22,7 @@ def _type_of(scope: Scope, call: Call, index: int) -> bytes:
 )
 def _by_definition(call: Call) -> list[Result]:
     try:
-        schema = onnx.defs.get_schema(call.op, call.version)
+        schema: Any = onnx.defs.get_schema(call.op, call.version)
     except onnx.defs.SchemaError as error:
         raise ValueError(f"opset {call.version} has no such operator") from error
     unknown = call.attributes.keys() - schema.attributes.keys()
@@ -35,6 +36,6 @@ def _by_definition(call: Call) -> list[Result]:
     for name, attribute in call.attributes.items():
         node.attribute.append(attribute)
         node.attribute[-1].name = name
-    types = [_type_of(call.scope, call, index) for index in range(len(node.input))]
+    types = [_type_of(call, index).SerializeToString() for index in range(len(node.input))]
     body = schema.get_context_dependent_function(node.SerializeToString(), types)
     return call.scope.call_function(call, onnx.FunctionProto.FromString(body))

@@ -37,16 +37,10 @@ def _contract(call: Call, left: Term, right: Term, needed: str) -> Term:
     x_end, y_start = len(batch + rows), len(batch + inner)
     row_sizes, column_sizes = b.sizes(x, len(batch), x_end), b.sizes(y, y_start)
 
-    def merged(value: str, start: int, end: int) -> str:
-        if end - start <= 1:
-            return value if end > start else b.unsqueeze(value, [start])
-        size = b.reduce("prod", b.sizes(value, start, end), None, True)
-        return b.reshape(value, b.vector([b.sizes(value, 0, start), size, b.sizes(value, end)]))
-
-    x = merged(x, x_end, x_end + len(inner))
-    y = merged(merged(y, y_start, y_start + len(columns)), len(batch), y_start)
+    x = call.join_axes(x, x_end, len(inner))
+    y = call.join_axes(call.join_axes(y, y_start, len(columns)), len(batch), len(inner))
     # With no batch axes, the product takes any number of row axes as they are.
-    z = matrix_product(call, merged(x, len(batch), x_end) if batch else x, y)
+    z = matrix_product(call, call.join_axes(x, len(batch), len(rows)) if batch else x, y)
     if len(columns) != 1 or (batch and len(rows) != 1):
         z = b.reshape(z, b.vector([b.sizes(z, 0, len(batch)), row_sizes, column_sizes]))
     return z, batch + rows + columns

@@ -8,7 +8,7 @@ from ..builder import END
 from .call import Call, Result, Tensor, UnsupportedError, lowers
 
 _INT64 = np.dtype(np.int64)
-_CONSTANT_TYPES = {"value_float": np.float32, "value_floats": np.float32, "value_int": _INT64, "value_ints": _INT64}
+_CONSTANT_TYPES = {"value_float": "float32", "value_floats": "float32", "value_int": "int64", "value_ints": "int64"}
 
 
 @lowers("Constant")

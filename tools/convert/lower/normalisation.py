@@ -63,3 +63,12 @@ def _lp(call: Call) -> Result:
     b, x, euclidean = call.builder, call.input(0), call.choice("p", 2, 1) == 2
     total = b.reduce("sum", b.unary("square" if euclidean else "abs", x), [call.attr("axis", -1)], True)
     return b.binary("div", x, b.binary("max", b.unary("sqrt", total) if euclidean else total, _TINY))
+
+
+@lowers("LRN")
+def _local_response(call: Call) -> Result:
+    b, x, size = call.builder, call.input(0), call.attr("size")
+    window = {"kernel": [size], "strides": [1], "dilations": [1], "pads": [(size - 1) // 2, size // 2]}
+    mean = b.add("pool", [b.reshape(b.unary("square", x), [0, 0, -1])], fn="average", count_pads=True, **window)
+    base = b.unary("affine", b.reshape(mean, b.sizes(x)), call.number("alpha", 1e-4), call.number("bias", 1))
+    return b.binary("div", x, b.binary("pow", base, call.number("beta", 0.75)))

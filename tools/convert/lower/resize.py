@@ -1,4 +1,4 @@
-"""Nearest and linear resizing, as gathers along one axis after another."""
+"""Nearest and linear resampling, as gathers."""
 
 from .call import Call, NotKnownError, Result, UnsupportedError, lowers
 from .elementwise import FLOAT_MAX
@@ -40,8 +40,13 @@ def _sample(call: Call, x: str, axis: int, at: str, rounding: str | None) -> str
             b.unary("ceil", at) if rounding == "ceil" else b.binary("add", at, 0 if rounding == "floor" else 0.5)
         )
     below = b.unary("floor", at)
-    low, weight = taken(below), call.along(b.binary("sub", at, below), axis, call.rank(x))
-    return b.binary("add", low, b.binary("mul", b.binary("sub", taken(b.binary("add", below, 1)), low), weight))
+    weight = call.along(b.binary("sub", at, below), axis, call.rank(x))
+    return _between(call, taken(below), taken(b.binary("add", below, 1)), weight)
+
+
+def _between(call: Call, low: str, high: str, weight: str) -> str:
+    b = call.builder
+    return b.binary("add", low, b.binary("mul", b.binary("sub", high, low), weight))
 
 
 @lowers("Resize", "Upsample")
@@ -74,3 +79,31 @@ def _resize(call: Call) -> Result:
             rounding = "ceil" if factors is not None and factors[index] < 1 else "floor"
         x = _sample(call, x, axis, at, None if linear else rounding)
     return x
+
+
+@lowers("GridSample")
+def _grid_sample(call: Call) -> Result:
+    """Text recognisers straighten their image with this."""
+    b, x, grid, aligned = call.builder, call.input(0), call.input(1), call.flag("align_corners")
+    nearest = call.choice("mode", "linear", "bilinear", "nearest") == "nearest"
+    border = int(call.choice("padding_mode", "zeros", "border") == "zeros")
+    if call.rank(x) != 4 or b.fact(x).dtype != "float32":
+        raise UnsupportedError("only float images with two spatial axes are supported")
+    sizes = b.cast(b.sizes(x, 2), "float32")
+    scaled = b.binary("mul", b.binary("add", b.reverse(grid, -1), 1), b.binary("sub", sizes, int(aligned)))
+    at = b.binary("div", b.binary("sub", scaled, int(not aligned)), 2)
+    # With a border of zeros round the image, both kinds of padding take the nearest position inside.
+    image = b.add("pad", [call.move_axis(x, 1, 3), b.integers([0, border, border, 0] * 2)], mode="constant")
+    last = b.binary("add", sizes, 2 * border - 1)
+
+    def pixels(positions: str) -> str:
+        inside = b.binary("min", b.unary("relu", b.binary("add", positions, border)), last)
+        return b.add("gather_nd", [image, b.cast(inside, "int64")], batch_dims=1)
+
+    if nearest:
+        return call.move_axis(pixels(b.unary("round", at)), 3, 1)
+    corner = b.unary("floor", at)
+    down, right = (b.slice(b.binary("sub", at, corner), -1, axis, axis + 1) for axis in (0, 1))
+    rows = [[pixels(b.binary("add", corner, b.constant([i, j]))) for j in (0.0, 1.0)] for i in (0.0, 1.0)]
+    top, bottom = (_between(call, first, second, right) for first, second in rows)
+    return call.move_axis(_between(call, top, bottom, down), 3, 1)

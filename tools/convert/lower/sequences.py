@@ -96,7 +96,4 @@ def _concat(call: Call) -> Result:
         x = b.unsqueeze(x, [sequence.axis + 1])
     axis = axis_in(axis, call.rank(x) - (not new_axis))
     x = call.move_axis(x, sequence.axis, axis)
-    if not new_axis:
-        joined = b.binary("mul", b.size(x, axis), b.size(x, axis + 1))
-        x = b.reshape(x, b.vector([b.sizes(x, 0, axis), joined, b.sizes(x, axis + 2)]))
-    return Tensor(x, sequence.tensor.dtype)
+    return Tensor(x if new_axis else call.join_axes(x, axis), sequence.tensor.dtype)

@@ -2,15 +2,13 @@
 
 from typing import Any
 
-import numpy as np
-
 from ..shapes import static
 from .call import Call, NotKnownError, Result, UnsupportedError, lowers
 
 
 def _window(call: Call, kernel: list[int]) -> dict[str, Any]:
     count = len(kernel)
-    if count not in (1, 2):
+    if count not in (1, 2, 3):
         raise UnsupportedError(f"{count} spatial axes are not supported")
     auto_pad = call.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "")
     window = {
@@ -61,11 +59,36 @@ def _weight_shape(call: Call, w: str) -> tuple[int, ...]:
     return shape
 
 
-def convolution(call: Call, x: str, w: str, bias: str) -> str:
-    b, (outputs, _, *kernel) = call.builder, _weight_shape(call, w)
-    window = _with_fixed_pads(call, x, _window(call, kernel))
-    rows = b.reshape(call.move_axis(w, 1, -1), [outputs, -1])
+def _part(window: dict[str, Any], axes: list[int]) -> dict[str, Any]:
+    """The window of some of three axes."""
+    lists = {name: [window[name][axis] for axis in axes] for name in ("kernel", "strides", "dilations")}
+    return window | lists | {"pads": [window["pads"][side + axis] for side in (0, 3) for axis in axes]}
+
+
+def _in_three_axes(call: Call, x: str, w: str, bias: str, window: dict[str, Any]) -> str:
+    """The taps along the first axis become channels, and its positions become rows of the batch."""
+    if window["auto_pad"]:
+        raise NotKnownError("with three spatial axes, strides and auto_pad, the input's sizes must be known")
+    b, depth = call.builder, _part(window, [0])
+    x = b.add("pad", [x, b.integers([size for pad in depth["pads"] for size in (0, 0, pad, 0, 0)])], mode="constant")
+    limit = b.reshape(b.binary("sub", b.size(x, 2), _spans(depth)[0] - 1), [])
+    starts = b.add("range", [b.integers(0), limit, b.integers(depth["strides"][0])])
+    taps = b.integers(range(0, _spans(depth)[0], depth["dilations"][0]))
+    frames = call.move_axis(b.gather(x, b.binary("add", b.unsqueeze(starts, [1]), taps), 2), 2, 1)
+    images = call.join_axes(call.join_axes(frames, 2), 0)
+    y = _convolve(call, images, call.join_axes(w, 1), bias, _part(window, [1, 2]))
+    return call.move_axis(b.reshape(y, b.vector([b.sizes(frames, 0, 2), b.sizes(y, 1)])), 1, 2)
+
+
+def _convolve(call: Call, x: str, w: str, bias: str, window: dict[str, Any]) -> str:
+    rows = call.builder.reshape(call.move_axis(w, 1, -1), [0, -1])
     return _channels_last(call, "conv", [x, rows, bias], window | {"groups": call.attr("group", 1)})
+
+
+def convolution(call: Call, x: str, w: str, bias: str) -> str:
+    kernel = list(_weight_shape(call, w)[2:])
+    window = _with_fixed_pads(call, x, _window(call, kernel))
+    return (_in_three_axes if len(kernel) == 3 else _convolve)(call, x, w, bias, window)
 
 
 @lowers("Conv")
@@ -77,6 +100,8 @@ def _conv(call: Call) -> Result:
 def _conv_transpose(call: Call) -> Result:
     b, x, w, groups = call.builder, call.input(0), call.input(1), call.attr("group", 1)
     channels, per_group, *kernel = _weight_shape(call, w)
+    if len(kernel) == 3:
+        raise UnsupportedError("3 spatial axes are not supported")
     window = _window(call, kernel)
     same, wanted = window.pop("auto_pad"), call.attr("output_shape", None)
     extra = call.attr("output_padding", None) or [0] * len(kernel)
@@ -106,26 +131,17 @@ def _pool(call: Call) -> Result:
         "ceil": (call.flag("ceil_mode") and not window["auto_pad"]) or None,
         "count_pads": call.flag("count_include_pad") or None,
     }
-    y = _channels_last(call, "pool", [call.builder.cast(x, "float32")], _with_fixed_pads(call, x, window) | attrs)
-    return call.builder.cast(y, call.builder.fact(x).dtype)
-
-
-@lowers("STFT")
-def _stft(call: Call) -> Result:
-    """A strided convolution with the windowed Fourier basis."""
-    b, x, step = call.builder, call.input(0), int(call.constant(1, "frame_step").item())
-    window = call.constant(2, "window") if call.has(2) else None
-    length = int(call.constant(3, "frame_length").item()) if window is None or call.has(3) else len(window)
-    if call.rank(x) == 2:
-        x = b.unsqueeze(x, [2])
-    if call.size(x, 2) != 1 or not 0 < length <= _MAX_FRAME:
-        raise UnsupportedError(f"only real signals and frames of up to {_MAX_FRAME} samples are supported")
-    bins = length // 2 + 1 if call.flag("onesided", True) else length
-    basis = np.fft.fft(np.diag(np.ones(length) if window is None else window.astype(np.float64)), axis=0)[:bins]
-    rows = b.constant(np.stack([basis.real, basis.imag], axis=1).reshape(2 * bins, length))
-    attrs = {"kernel": [length], "strides": [step], "dilations": [1], "pads": [0, 0], "groups": 1, "keep_float": True}
-    return b.reshape(b.add("conv", [x, rows], **attrs), [0, 0, bins, 2])
-
-
-# The basis grows with the square of the frame.
-_MAX_FRAME = 4096
+    b, window = call.builder, _with_fixed_pads(call, x, window) | attrs
+    y = b.cast(x, "float32")
+    if len(window["kernel"]) < 3:
+        y = _channels_last(call, "pool", [y], window)
+    elif window["ceil"] and window["count_pads"]:
+        # onnx counts what overhangs the padding, and the runtimes do not.
+        raise UnsupportedError("ceil_mode with count_include_pad is not supported on three spatial axes")
+    else:
+        # Pooling over a box is pooling over its face, and then along its depth.
+        faces = _channels_last(call, "pool", [call.join_axes(y, 1)], _part(window, [1, 2]))
+        columns = b.reshape(faces, b.vector([b.sizes(x, 0, 3), b.binary("mul", b.size(faces, 2), b.size(faces, 3))]))
+        y = b.add("pool", [call.join_axes(columns, 0)], **_part(window, [0]))
+        y = b.reshape(y, b.vector([b.sizes(x, 0, 2), b.size(y, 1), b.sizes(faces, 2)]))
+    return b.cast(y, b.fact(x).dtype)

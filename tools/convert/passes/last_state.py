@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from ..editor import Editor, Pass, Replacement
 from ..program import Node
-from .matching import pick_of
+from .matching import Pick, pick_of
 from .recurrent_layout import layer_of
 
 PASS = Pass("last states")
+ONE_STEP = Pass("single steps")
 
 
 def _ends_in_final_state(layer: Node) -> bool:
@@ -19,7 +20,8 @@ def _ends_in_final_state(layer: Node) -> bool:
 @PASS.on("squeeze", "gather")
 def _last_step(editor: Editor, node: Node) -> Replacement:
     # Walks back to the layer, noting where each axis of the value comes from and the positions that are picked.
-    name, steps = node.outputs[0], []
+    name = node.outputs[0]
+    steps: list[tuple[Pick | None, Node | None]] = []
     while (layer := layer_of(editor, name)) is None:
         pick, transpose = pick_of(editor, name), editor.producer(name, "transpose")
         if len(steps) > 4 or not (pick or transpose):
@@ -41,3 +43,18 @@ def _last_step(editor: Editor, node: Node) -> Replacement:
     if picked["t"] not in ([0] if backward else [-1, count - 1 if isinstance(count, int) else -1]):
         return None
     return editor.gather(layer.outputs[1], direction, 0)
+
+
+@ONE_STEP.on("gather")
+def _one_step(editor: Editor, node: Node) -> Replacement:
+    """PyTorch classifiers read `y[:, -1]`, for which the backward direction needs a single step."""
+    layer, pick = layer_of(editor, node.inputs[0]), pick_of(editor, node.outputs[0])
+    if not layer or not pick or not editor.is_private(pick.source) or pick.axis != layer.attrs["y_layout"].index("t"):
+        return None
+    steps = (editor.shape(pick.source) or ())[pick.axis]
+    last = pick.position in (-1, steps - 1 if isinstance(steps, int) else -1)
+    if layer.input(10) or steps == 1 or not (last or pick.position == 0):
+        return None
+    end = editor.size(layer.inputs[0], int(bool(layer.attrs.get("batch_first")))) if last else editor.integers([1])
+    y, *states = editor.remake(layer, {10: editor.binary("sub", end, editor.integers([1, 0]))})
+    return {node.outputs[0]: editor.squeeze(y, [pick.axis]), **dict(zip(layer.outputs[1:], states, strict=True))}

@@ -72,7 +72,7 @@ def _scaled_then_shifted(editor: Editor, node: Node) -> Replacement:
     """TensorFlow's form: x * k + (bias - mean * k), where k = scale / sqrt(variance + epsilon)."""
     for scaled, rest in (node.inputs, node.inputs[::-1]) if is_plain(node, "add") else ():
         shift, factors = editor.producer(rest, "binary"), _factors(editor, scaled)
-        operands = shift.inputs if shift and is_plain(shift, "sub", "add") else ()
+        operands = shift.inputs if shift and is_plain(shift, "sub", "add") else []
         bias = next((name for name in operands if editor.array(name) is not None), "")
         if not shift or not bias or (shift.attrs["fn"] == "sub" and operands[0] != bias):
             continue
@@ -86,3 +86,18 @@ def _scaled_then_shifted(editor: Editor, node: Node) -> Replacement:
         if found and found[0].inputs == [x, mean if shift.attrs["fn"] == "sub" else _operand(editor, mean, "neg")]:
             return editor.binary("add", editor.binary("mul", found[1], scale), bias)
     return None
+
+
+@PASS.on("reshape")
+def _one_group(editor: Editor, node: Node) -> Replacement:
+    """PyTorch writes a group normalisation as an instance normalisation between two reshapes."""
+    norm = editor.private_producer(node.inputs[0], "normalise")
+    flatten = editor.producer(norm.inputs[0], "reshape") if norm else None
+    if not norm or not flatten or any(name and editor.scalar(name) is None for name in norm.inputs[1:]):
+        return None
+    x, flat = flatten.inputs[0], editor.shape(norm.inputs[0]) or ()
+    shape, axes = editor.shape(x) or (), (norm.attrs["first_axis"], norm.attrs["last_axis"])
+    if len(shape) < 2 or shape != editor.shape(node.outputs[0]) or flat[:-1] != (shape[0], 1) or axes != (2, -1):
+        return None
+    scalars = {at: editor.reshape(name, []) for at, name in enumerate(norm.inputs) if at and name}
+    return editor.remake(norm, {0: x, **scalars}, first_axis=1)[0]

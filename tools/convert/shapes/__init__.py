@@ -1,6 +1,7 @@
 """Static analysis: the type, rank and sizes of each value, and the elements of those that hold sizes.
 
-A node that cannot run, as one in a branch that is never taken may be, gets outputs of unknown shape: the core reports it.
+A node that cannot run gets outputs of unknown shape. It may lie in a branch that is never taken; if not, the core
+reports it.
 """
 
 from __future__ import annotations
@@ -15,8 +16,19 @@ from .sizes import Dim, Shape, Size, never_negative, static
 from .values import output_values
 
 __all__ = [
-    *("Dim", "Fact", "Facts", "Shape", "Size"),
-    *("analyse", "axis_in", "core_dtype", "either", "infer", "nested_inputs", "port_fact", "static"),
+    "Dim",
+    "Fact",
+    "Facts",
+    "Shape",
+    "Size",
+    "analyse",
+    "axis_in",
+    "core_dtype",
+    "either",
+    "infer",
+    "nested_inputs",
+    "port_fact",
+    "static",
 ]
 
 _MAX_INPUTS = 11

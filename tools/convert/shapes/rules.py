@@ -146,7 +146,7 @@ def _transpose(node: Node, inputs: Inputs) -> Sizes:
 
 
 def slice_range(size: int, start: int, end: int, step: int) -> range:
-    """The positions that a slice takes. Unlike Python's, a backward one that starts before the front takes position 0."""
+    """The positions that a slice takes. Unlike in Python, a backward one from before the front takes position 0."""
     return range(size)[max(start, -size) : end : step]
 
 

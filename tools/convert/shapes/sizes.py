@@ -61,7 +61,7 @@ def multiply(a: Dim, b: Dim) -> Dim:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    return reduce(multiply, dims, 1)
+    return reduce(multiply, [1, *dims])
 
 
 def divide(a: Dim, b: Dim) -> Dim:
