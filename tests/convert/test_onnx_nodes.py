@@ -17,7 +17,7 @@ import brnn_rt
 from brnn_rt.tools import backend
 from brnn_rt.tools.convert.lower import supported_operators
 
-OPERATORS = [name for name in supported_operators() if "." not in name]
+OPERATORS = [name for name in supported_operators() if onnx.defs.has(name)]
 # Their node tests all take or give sequences, or there are none. test_operators.py covers them.
 WITHOUT_OWN_TEST = {name for name in OPERATORS if "Sequence" in name} - {"ReverseSequence"}
 

@@ -41,6 +41,7 @@ FORMS = {
     "resize down": (10, lambda n, x: n.Resize(x, [1.0, 1.0, 0.6])),
     "resize nearest": (13, lambda n, x: n.Resize(x, None, [1.0, 2.0, 1.5], nearest_mode="floor")),
     "resize linear": (13, lambda n, x: n.Resize(n.Unsqueeze(x, [1]), None, [1.0, 1.0, 1.5, 2.0], mode="linear")),
+    "reduced scalar": (17, lambda n, x: n.ReduceMax(n.ReduceMin(x, keepdims=0), axes=[0], keepdims=0)),
     "flatten": (13, lambda n, x: n.Flatten(x, axis=-1)),
     "uneven split": (18, lambda n, x: n.Split(x, axis=2, num_outputs=2, outputs=2)[1]),
     "same padding": (17, lambda n, x: n.Conv(x, n.weights(3, 4, 4), auto_pad="SAME_LOWER", strides=[2])),
@@ -86,6 +87,13 @@ def test_form(name):
     opset, build = FORMS[name]
     net, x = start(opset)
     assert check(net, build(net, x))
+
+
+def test_gelu_as_keras_writes_it():
+    net, x = start()
+    gelu = net.Mul(net.Mul(x, 0.5), net.Erfc(net.Mul(net.Neg(x), 0.5**0.5)))
+    program = build_program(helper.make_model(net.graph(gelu)))
+    assert [node.attrs["fn"] for node in program.graph.nodes] == ["gelu"]
 
 
 def loop_body(*carried):

@@ -20,7 +20,7 @@ from .prune import prune
 from .quantise import PRECISIONS, mark_float_layers, quantise
 from .scans import describe_scans
 from .simplify import simplify
-from .source import Source, SourceModel, read_source
+from .source import MALFORMED, Source, SourceModel, read_source
 from .summary import Summary, summarise
 from .time import TimeAxis, plan_time
 from .writer import serialise
@@ -78,8 +78,26 @@ def _build(source: SourceModel, precision: str, options: Options) -> Program:
     _check_names("option", options, Options.__annotations__)
     _check_names("precision", [precision], PRECISIONS)
     _check_names("fusion", fusions, FUSIONS)
-    program = lower(source, options.get("limits") or Limits(), options.get("narrow_float64", False))
-    program.metadata = {"source": source.properties(), **(options.get("metadata") or {})}
+    metadata = options.get("metadata") or {}
+    if not isinstance(metadata, Mapping):
+        raise brnn_rt.InputError(f"metadata must be a dict, not a {type(metadata).__name__}")
+    try:
+        program = lower(source, options.get("limits") or Limits(), options.get("narrow_float64", False))
+        _optimise(program, fusions)
+        plan_time(program, options.get("time_axis"))
+        quantise(program, precision)
+    except brnn_rt.Error:
+        raise
+    except MemoryError as error:
+        raise brnn_rt.OutOfMemoryError(f"{source.name}: out of memory while converting") from error
+    except (*MALFORMED, RecursionError) as error:
+        raise source.error(f"cannot be converted, and seems to be malformed: {error!r}") from error
+    prune(program)
+    program.metadata = {"source": source.properties(), **metadata}
+    return program
+
+
+def _optimise(program: Program, fusions: Collection[str]) -> None:
     simplify(program)
     repair_frozen_lengths(program)
     # A cell's activation must be one node before the cell can be recognised.
@@ -89,13 +107,9 @@ def _build(source: SourceModel, precision: str, options: Options) -> Program:
     fuse(program, fusions)
     describe_scans(program)
     mark_float_layers(program)
-    plan_time(program, options.get("time_axis"))
-    quantise(program, precision)
-    prune(program)
-    return program
 
 
 def _check_names(kind: str, given: Collection[str], known: Collection[str]) -> None:
     for name in given:
-        if name not in known:
+        if not isinstance(name, str) or name not in known:
             raise brnn_rt.InputError(f"{name!r} is no {kind} of the converter; choose from {', '.join(known)}")

@@ -66,7 +66,10 @@ class Builder:
         return name
 
     def integers(self, values: Sequence[int] | int) -> str:
-        return self.constant(np.array(values, np.int64))
+        key = values if isinstance(values, int) else tuple(values)
+        if key not in self._constants:
+            self._constants[key] = self.constant(np.array(values, np.int64))
+        return self._constants[key]
 
     def add(self, op: str, inputs: Sequence[str], **attrs: Any) -> str:
         return self.add_node(op, inputs, attrs, 1)[0]
@@ -92,13 +95,13 @@ class Builder:
         self.label = label
         return [names.get(name, name) for name in graph.outputs]
 
-    def known_outputs(self, node: Node) -> list[str] | None:
+    def known_outputs(self, node: Node, facts: list[Fact] | None = None) -> list[str] | None:
         """Records the node's facts. Gives the constants or earlier values that equal its outputs, if there are any."""
         key = None if node.subgraphs() else (node.op, *node.inputs, repr(sorted(node.attrs.items())))
         twin = self._computed.get(key, [])
         if twin != node.outputs and len(twin) >= len(node.outputs) and all(map(self._exists, twin)):
             return twin[: len(node.outputs)]
-        facts = infer(self.program, node, self.facts)
+        facts = facts or infer(self.program, node, self.facts)
         self.facts.update((name, fact) for name, fact in zip(node.outputs, facts, strict=False) if name)
         folded = fold(self.program, node, facts)
         names = [self.constant(*pair) for pair in folded] if folded else None

@@ -40,7 +40,7 @@ class Editor(Builder):
         self.graph = graph or program.graph
         self.facts = analyse(program, self.graph, inputs)
         for node in self.graph.nodes:
-            if node.op == "recurrent":
+            if node.op == "recurrent" or "" in node.outputs:
                 _name_all_outputs(program, node, self.facts)
         # For rules that must remember what they have tried.
         self.attempts: Counter[Hashable] = Counter()
@@ -48,6 +48,8 @@ class Editor(Builder):
         self._source_names: dict[str, str] = {}
         self._added: list[Node] = []
         self._pending: dict[int, Node] = {}
+        # Nodes of whose inputs more may be known than when their facts were found.
+        self._stale: set[int] = set()
         # Reading the outputs through a node makes them no special case.
         self._sink = Node("output", list(self.graph.outputs), [])
         self._link(self._sink)
@@ -84,10 +86,10 @@ class Editor(Builder):
         moves = [(old, new, self.readers(old)) for old, new in replacements.items() if old and old != new]
         for old, new, readers in moves:
             for reader in readers:
-                self._unlink(reader)
                 reader.inputs = [new if name == old else name for name in reader.inputs]
-                self._link(reader)
+                self._readers[new][id(reader)] = self._readers[old].pop(id(reader))
                 self._queue(reader)
+                self._stale.add(id(reader))
             source_name = self._source_names.pop(old, old)
             if new.startswith(MADE_UP) and not source_name.startswith(MADE_UP):
                 self._source_names.setdefault(new, source_name)
@@ -122,10 +124,15 @@ class Editor(Builder):
             self._visit(node, passes)
 
     def _visit(self, node: Node, passes: Sequence[Pass]) -> None:
-        known = self.known_outputs(node)
+        before = [self.facts[name] for name in node.outputs]
+        known = self.known_outputs(node, None if id(node) in self._stale or node.subgraphs() else before)
+        self._stale.discard(id(node))
         if known:
             self.replace_all(dict(zip(node.outputs, known, strict=True)))
             return
+        for name, fact in zip(node.outputs, before, strict=True):
+            if self.facts[name] is not fact and self.facts[name] != fact:
+                self._stale.update(self._readers[name])
         for rules in passes:
             for rule in rules.rules.get(node.op, ()):
                 found = rule(self, node)
@@ -133,7 +140,8 @@ class Editor(Builder):
                     self.program.fusions[rules.name] += 1
                     self.replace_all({node.outputs[0]: found} if isinstance(found, str) else found)
                     return
-                self._sweep(list(self._added), requeue=False)
+                if self._added:
+                    self._sweep(list(self._added), requeue=False)
 
     def _queue(self, node: Node | None) -> None:
         if node:
@@ -148,10 +156,6 @@ class Editor(Builder):
         for name in node.inputs:
             self._readers[name][id(node)] = node
 
-    def _unlink(self, node: Node) -> None:
-        for name in node.inputs:
-            self._readers[name].pop(id(node), None)
-
     def _sweep(self, suspects: list[Node | None], requeue: bool = True) -> None:
         self._added.clear()
         while suspects:
@@ -159,10 +163,10 @@ class Editor(Builder):
             if node is None or id(node) not in self.nodes or any(self._readers[name] for name in node.outputs if name):
                 continue
             del self.nodes[id(node)]
-            self._unlink(node)
             for name in node.outputs:
                 self._producers.pop(name, None)
             for name in node.inputs:
+                self._readers[name].pop(id(node), None)
                 suspects.append(self.producer(name))
                 # With one reader fewer, a fusion may have become possible.
                 if requeue and name in self._producers and len(self._readers[name]) <= 2:
@@ -172,7 +176,8 @@ class Editor(Builder):
 
 def _name_all_outputs(program: Program, node: Node, facts: Facts) -> None:
     """A rule may find a use for an output that nothing reads yet. Pruning blanks those that stay unread."""
-    node.outputs = [node.output(at) or program.fresh_name() for at in range(3 if node.attrs["cell"] == "lstm" else 2)]
+    count = (3 if node.attrs["cell"] == "lstm" else 2) if node.op == "recurrent" else len(node.outputs)
+    node.outputs = [node.output(at) or program.fresh_name() for at in range(count)]
     facts.update(zip(node.outputs, infer(program, node, facts), strict=False))
 
 

@@ -134,6 +134,13 @@ def _tan(call: Call) -> Result:
     return b.binary("div", b.unary("sin", x), b.unary("cos", x))
 
 
+@lowers("Erfc")
+def _erfc(call: Call) -> Result:
+    """ONNX has no such operator, but Keras writes it for GELU."""
+    b = call.builder
+    return b.binary("add", b.unary("erf", b.unary("neg", call.input(0))), 1)
+
+
 @lowers("Expm1")
 def _expm1(call: Call) -> Result:
     """This form does not cancel near zero."""

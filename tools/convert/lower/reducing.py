@@ -20,6 +20,9 @@ _REDUCTIONS: dict[str, tuple[str | None, str, str | None]] = {
 def _axes(call: Call) -> list[int] | None:
     """None means all of them."""
     axes, empty_means_none = call.integers("axes", 1), call.flag("noop_with_empty_axes")
+    # PyTorch lets a scalar be reduced along its "axis 0", and so does ONNX Runtime.
+    if call.builder.shape(call.input(0)) == ():
+        return []
     return axes or ([] if empty_means_none else None)
 
 

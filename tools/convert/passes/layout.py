@@ -41,12 +41,17 @@ def _then(first: Perm, second: Perm) -> list[int]:
     return [first[axis] for axis in second]
 
 
+def _is_operand(name: str, reader: Node) -> bool:
+    return name not in reader.inputs[len(operands(reader)) :]
+
+
 class _Region:
     """Nodes that would hold each value v as transpose(v, perm)."""
 
     def __init__(self, editor: Editor, seed: Node, perm: Perm) -> None:
         self.editor, self.perm = editor, list(perm)
         self.nodes: dict[str, Node] = {}
+        self._seen: set[str] = set()
         pending = [seed]
         while pending:
             node = pending.pop()
@@ -64,14 +69,13 @@ class _Region:
             producer = self.editor.producer(name)
             if producer and self.editor.fact(name).rank == len(self.perm):
                 yield producer
-                if name == node.outputs[0] or producer.op == "transpose":
-                    yield from (r for r in self.editor.readers(name) if r.outputs and name in self._operands(r))
+                if name not in self._seen and (name == node.outputs[0] or producer.op == "transpose"):
+                    self._seen.add(name)
+                    yield from (reader for reader in self.editor.readers(name) if _is_operand(name, reader))
 
     def _outside_readers(self, name: str) -> list[Node]:
-        def inside(reader: Node) -> bool:
-            return reader.output(0) in self.nodes and name not in reader.inputs[len(operands(reader)) :]
-
-        return [reader for reader in self.editor.readers(name) if not inside(reader)]
+        readers = self.editor.readers(name)
+        return [reader for reader in readers if reader.output(0) not in self.nodes or not _is_operand(name, reader)]
 
     def saving(self) -> int | None:
         """The cost of the transposes on the border now, less what it would be."""

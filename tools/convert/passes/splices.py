@@ -86,9 +86,21 @@ def _pick_of_parts(editor: Editor, node: Node) -> Replacement:
 
 @PASS.on("concat")
 def _nested(editor: Editor, node: Node) -> Replacement:
-    parts = []
-    for name in node.inputs:
+    def joins_its_reader(name: str) -> bool:
         inner = editor.private_producer(name, "concat")
-        joins = inner and inner.attrs["axis"] == node.attrs["axis"] and node.inputs.count(name) == 1
-        parts += inner.inputs if inner and joins else [name]
+        if inner is None:
+            return False
+        (outer,) = editor.readers(name)
+        return outer.op == "concat" and outer.attrs["axis"] == inner.attrs["axis"] and outer.inputs.count(name) == 1
+
+    # The outermost concat takes in all the others at once.
+    if joins_its_reader(node.outputs[0]):
+        return None
+    parts, pending = [], node.inputs[::-1]
+    while pending:
+        name = pending.pop()
+        if joins_its_reader(name) and (inner := editor.producer(name)):
+            pending += inner.inputs[::-1]
+        else:
+            parts.append(name)
     return editor.concat(parts, node.attrs["axis"]) if parts != node.inputs else None

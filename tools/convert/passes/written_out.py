@@ -10,7 +10,7 @@ from ..program import Node
 from .matching import is_plain, with_constant
 
 PASS = Pass("written-out activations")
-_MAX_SCALAR_STEPS = 4
+_MAX_SCALAR_STEPS = 5
 
 
 def _close(*pairs: tuple[float, float]) -> bool:
@@ -22,6 +22,9 @@ def _linear_forms(editor: Editor, name: str) -> Iterator[tuple[str, float, float
     scale, shift = 1.0, 0.0
     for _ in range(_MAX_SCALAR_STEPS):
         yield name, scale, shift
+        if negation := editor.producer(name, "unary", "neg"):
+            name, scale = negation.inputs[0], -scale
+            continue
         node = editor.producer(name, "binary")
         operands = with_constant(editor, node) if node and is_plain(node, "add", "sub", "mul", "div") else None
         value = editor.scalar(operands[1]) if operands else None

@@ -54,6 +54,8 @@ def add(a: Dim, b: Dim) -> Dim:
 
 
 def multiply(a: Dim, b: Dim) -> Dim:
+    if isinstance(a, int) and isinstance(b, int):
+        return a * b
     if a == 1 or b == 1:
         return b if a == 1 else a
     (a_symbols, a_factor), (b_symbols, b_factor) = _terms(a), _terms(b)
@@ -102,6 +104,8 @@ def with_rank(shape: Shape, rank: int) -> Shape:
 
 
 def broadcast(*shapes: Shape) -> Shape:
+    if shapes.count(shapes[0]) == len(shapes):
+        return shapes[0]
     rank = max(map(len, shapes))
     return tuple(reduce(_broadcast_dim, dims) for dims in zip(*(with_rank(s, rank) for s in shapes), strict=True))
 
