@@ -155,8 +155,9 @@ def load(
     """Loads a .brnn file, or converts an ONNX file in memory; from a path or from the file's bytes.
 
     `threads=None` picks from the CPUs that the process may use. `precision` is "fp32", "int16" or "int8", and None
-    keeps the file's.
+    keeps the file's. An ONNX model in float64 is refused unless a precision is given.
     """
+    _core.check_precision(precision)
     if isinstance(source, bytes | bytearray | memoryview):
         name, suffix, content = "the model's bytes", "", bytes(source)
     elif isinstance(source, str | os.PathLike):
@@ -167,7 +168,8 @@ def load(
     # A safetensors header's length is far below 2^32; no ONNX file has zeros there.
     if suffix != ".brnn" and content[4:9] != b"\0\0\0\0{":
         onnx_file = source if isinstance(source, str | os.PathLike) else content
-        content = import_tools("convert", "loading an ONNX file").convert_to_bytes(onnx_file)
+        converter = import_tools("convert", "loading an ONNX file")
+        content = converter.convert_to_bytes(onnx_file, narrow_float64=precision is not None)
     return Model(content, name, threads, precision, limits or Limits())
 
 

@@ -58,6 +58,10 @@ cdef brnn_precision precision_code(precision) except *:
     return <brnn_precision><int>PRECISIONS.index(precision)
 
 
+def check_precision(precision):
+    precision_code(precision)
+
+
 cdef class PortCodec:
     """Moves arrays between the type that a model declares for an input or output, and the core's."""
 

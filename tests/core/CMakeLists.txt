@@ -4,6 +4,8 @@ find_path(DOCTEST_INCLUDE_DIR doctest/doctest.h NO_CMAKE_FIND_ROOT_PATH REQUIRED
 file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(brnn_tests ${test_sources} fuzz/target.cpp)
 target_link_libraries(brnn_tests PRIVATE brnn_core)
+# streams_test.cpp counts the core's allocations.
+target_link_options(brnn_tests PRIVATE LINKER:--wrap=malloc,--wrap=mmap,--wrap=_Znwm)
 target_compile_definitions(brnn_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS BRNN_TESTS="${PROJECT_SOURCE_DIR}/tests")
 # Last on the path, so that a cross build takes nothing else from the host's headers.
 target_compile_options(brnn_tests PRIVATE -O1 "SHELL:-idirafter ${DOCTEST_INCLUDE_DIR}")
@@ -21,7 +23,7 @@ foreach(isa IN LISTS isas)
   set_tests_properties(kernels.${isa} PROPERTIES ENVIRONMENT BRNN_ISA=${isa} SKIP_RETURN_CODE 77)
 endforeach()
 # `resources` measures the process, which a sanitizer or an emulator distorts.
-foreach(suite inputs files threads fork resources)
+foreach(suite inputs streams files threads fork resources)
   add_test(NAME ${suite} COMMAND brnn_tests --test-suite=${suite})
 endforeach()
 
