@@ -32,7 +32,7 @@ def listener(tmp_path_factory):
     [
         b"a\n \n\xe2\x80\xa8\n\xc3\xa9\n",
         b"\xef\xbb\xbfa\r\n \r\n\xe2\x80\xa8\r\n\xc3\xa9",
-        b"a\r \r\xe2\x80\xa8\r\xc3\xa9\r\r",
+        b"a \t\r \r\xe2\x80\xa8\r\xc3\xa9\r\r",
     ],
 )
 def test_labels_files_however_saved(tmp_path, content):
@@ -42,7 +42,13 @@ def test_labels_files_however_saved(tmp_path, content):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [(b"a\n\nb\nc", "line 2 is empty"), ("a\nb".encode("utf-16"), "UTF-8"), (b"", "no labels")]
+    ("content", "message"),
+    [
+        (b"a\n\nb\nc", "line 2 is empty"),
+        ("a\nb".encode("utf-16"), "UTF-8"),
+        (b"", "no labels"),
+        (b"a\nb\nc\n  ", "line 4"),
+    ],
 )
 def test_a_bad_labels_file_is_refused_with_the_cause(tmp_path, content, message):
     (tmp_path / "labels.txt").write_bytes(content)
@@ -204,6 +210,14 @@ def test_padded_rows_are_not_streamed_as_if_they_were_full(tmp_path):
     np.savez(tmp_path / "rows.npz", ids=np.ones((2, 6), int), lengths=[6, 3])
     with pytest.raises(brnn_rt.InputError, match="padding"):
         brnn_rt.predict(converted(tmp_path, tagger()), tmp_path / "rows.npz", Window())
+
+
+@pytest.mark.parametrize("content", [b"", b"PK", b"\x93NUMPY\x01\x00\x04\x00{(( ", b"\x89PNG\r\n\x1a\n", b"RIFF"])
+@pytest.mark.parametrize("name", ["bad.npy", "bad.npz", "bad.png", "bad.wav"])
+def test_a_damaged_file_is_refused_by_name(tmp_path, listener, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(brnn_rt.InputError, match=name):
+        brnn_rt.predict(listener if name == "bad.wav" else demo.MODEL, tmp_path / name)
 
 
 def test_a_misspelt_state_is_not_replaced_by_zeros(tmp_path):

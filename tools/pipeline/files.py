@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -94,16 +92,13 @@ def as_inputs(model: Model, given: Array | Sequence[Array] | Mapping[str, Array]
 
 def read_arrays(path: Path) -> Arrays:
     """An archive's arrays, or one array under NumPy's name for a first unnamed one. Nothing is unpickled."""
-    try:
-        with path.open("rb") as file:
-            if not file.peek(6).startswith((np.lib.format.MAGIC_PREFIX, b"PK")):
-                raise InputError("not a NumPy file")
+    with path.open("rb") as file:
+        if not file.peek(6).startswith((np.lib.format.MAGIC_PREFIX, b"PK")):
+            raise InputError("not a NumPy file")
+        with decoding("the arrays"):
             content = np.load(file, allow_pickle=False)
-            return {"arr_0": content} if isinstance(content, np.ndarray) else dict(content)
-    except InputError:
-        raise
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"cannot read the arrays: {error}") from error
+            arrays = {"arr_0": content} if isinstance(content, np.ndarray) else content
+            return {name: np.asarray(arrays[name]) for name in arrays}
 
 
 def split_sets(arrays: Arrays, prefix: str) -> dict[int, Arrays]:
@@ -146,6 +141,15 @@ def naming(path: object) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from error
+
+
+@contextmanager
+def decoding(what: str) -> Iterator[None]:
+    """On a damaged file, a library's parser may raise anything."""
+    try:
+        yield
+    except Exception as error:
+        raise InputError(f"cannot read {what}: {error}") from error
 
 
 def _kind(path: Path) -> str | None:

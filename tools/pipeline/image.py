@@ -11,6 +11,8 @@ from PIL import Image, ImageOps
 
 from brnn_rt import InputError
 
+from .files import decoding
+
 MAX_COLUMNS = 500_000
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 
@@ -36,14 +38,11 @@ def read(path: Path, settings: dict[str, Any]) -> NDArray[np.float32]:
 
 def _open(path: Path) -> Image.Image:
     """The picture upright, in 8 bits, on white where it is transparent."""
-    try:
-        with Image.open(path, formats=_FORMATS) as file:
-            # A phone's JPEG (MPO) has further frames that are only previews or depth maps.
-            has_pages = getattr(file, "n_frames", 1) > 1 and file.format != "MPO"
-            picture = ImageOps.exif_transpose(file)
-            picture.load()
-    except (OSError, SyntaxError, EOFError, ValueError, Image.DecompressionBombError) as error:
-        raise InputError(f"cannot read the picture: {error}") from error
+    with decoding("the picture"), Image.open(path, formats=_FORMATS) as file:
+        # A phone's JPEG (MPO) has further frames that are only previews or depth maps.
+        has_pages = getattr(file, "n_frames", 1) > 1 and file.format != "MPO"
+        picture = ImageOps.exif_transpose(file)
+        picture.load()
     if has_pages:
         raise InputError("the picture has several pages or frames; save each as a file of its own")
     if picture.mode.startswith(("I", "F")):

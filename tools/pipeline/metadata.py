@@ -211,8 +211,11 @@ def _read_labels(source: PathLike | Sequence[str]) -> list[str]:
         if not numbers:
             raise InputError("the file has no labels; expected one a line")
         labels = lines[numbers[0] : numbers[-1] + 1]
+        # Nobody can see spaces after a label, so nobody means them.
+        labels = [label if len(label) == 1 else label.rstrip(" \t") for label in labels]
         if "" in labels:
-            raise InputError(f"line {lines.index('', numbers[0]) + 1} is empty; for a space, write one space")
+            number = numbers[0] + labels.index("") + 1
+            raise InputError(f"line {number} is empty or has only spaces; for a space, write exactly one")
         return labels
 
 
