@@ -7,14 +7,15 @@ namespace brnn::BRNN_ISA {
 
 constexpr float kLog2E = 1.44269504089F;
 
-// 2^t as power * (1 + excess), for |t| <= 127. Kept apart, they also give 2^t - 1 with no cancellation near 0.
+// 2^t as power * (1 + fraction * series), for |t| <= 127. Kept apart, they also give 2^t - 1 with no cancellation.
 struct PowerOfTwo {
   Floats power;
-  Floats excess;
+  Floats fraction;
+  Floats series;
 
-  Floats value() const { return xsimd::fma(power, excess, power); }
-  Floats minus_one() const { return xsimd::fma(power, excess, power - 1.0F); }
-  Floats plus_one() const { return xsimd::fma(power, excess, power + 1.0F); }
+  BRNN_INLINE Floats mantissa() const { return xsimd::fma(fraction, series, Floats(1.0F)); }
+  BRNN_INLINE Floats minus_one() const { return xsimd::fma(power * fraction, series, power - 1.0F); }
+  BRNN_INLINE Floats plus_one() const { return xsimd::fma(power, mantissa(), Floats(1.0F)); }
 };
 
 // The sum with this leaves the nearest integer, plus the exponent's bias, in the low bits.
@@ -26,7 +27,7 @@ BRNN_INLINE PowerOfTwo power_of_two(Floats shifted, Floats fraction) {
   series = xsimd::fma(fraction, series, Floats(5.550500214e-2F));
   series = xsimd::fma(fraction, series, Floats(2.402235134e-1F));
   series = xsimd::fma(fraction, series, Floats(6.931471435e-1F));
-  return {xsimd::bitwise_cast<float>(xsimd::bitwise_cast<int32_t>(shifted) << 23), series * fraction};
+  return {xsimd::bitwise_cast<float>(xsimd::bitwise_cast<int32_t>(shifted) << 23), fraction, series};
 }
 
 // 2^(x * factor), for an x that the caller has clamped.
@@ -43,7 +44,7 @@ BRNN_INLINE Floats exp(Floats x) {
   // ln 2 in two parts, the first of them exact in any product with `whole`.
   const Floats rest = xsimd::fnma(whole, Floats(-2.12194440e-4F), xsimd::fnma(whole, Floats(0.693359375F), bounded));
   const PowerOfTwo result = power_of_two(shifted, rest * kLog2E);
-  return result.power * (result.excess + 1.0F);
+  return result.power * result.mantissa();
 }
 
 BRNN_INLINE Floats sigmoid(Floats x) { return 1.0F / (1.0F + exp(-x)); }

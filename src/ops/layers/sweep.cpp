@@ -84,6 +84,7 @@ void Sweep::run(const Direction& direction, std::span<const BatchRow> rows) {
 
 void Sweep::start() {
   const Direction& d = *d_;
+  is_at_rest_ = !d.initial_h.data;
   for (int64_t row = 0; row < std::ssize(rows_); ++row) {
     const auto [length, index] = rows_[row];
     copy_or_clear(d.initial_h.from(index).data, d.units, h_[row]);
@@ -172,12 +173,13 @@ void Sweep::advance(int64_t step, int64_t rows, Rows gates) {
     }
   };
   backwards_ = !backwards_;
+  const bool is_at_rest = std::exchange(is_at_rest_, false);
   if (cell.kind() == CellKind::gru && !cell.resets_first()) {
-    add_product(*d.r, h_, rows, {gru_bias_, 0}, c_);
-    for_each_row([&](int64_t row) { cell.gru(gates[row], c_[row], h_[row], d.units); });
+    if (!is_at_rest) add_product(*d.r, h_, rows, {gru_bias_, 0}, c_);
+    for_each_row([&](int64_t row) { cell.gru(gates[row], is_at_rest ? gru_bias_ : c_[row], h_[row], d.units); });
     return;
   }
-  add_product(*d.r, h_, rows, gates, gates);
+  if (!is_at_rest) add_product(*d.r, h_, rows, gates, gates);
   if (cell.kind() == CellKind::lstm) {
     for_each_row([&](int64_t row) { cell.lstm(gates[row], d.extra, c_[row], h_[row], d.units); });
   } else if (cell.kind() == CellKind::rnn) {

@@ -108,6 +108,7 @@ class Sweep {
   StagedRows staged_x_{};
   StagedRows staged_h_;
   bool backwards_ = false;
+  bool is_at_rest_ = false;  // h is all zeros, and so is its product
 };
 
 }  // namespace brnn
