@@ -14,8 +14,14 @@ macro(brnn_add_isa name sources)
 endmacro()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  brnn_add_isa(neon all_kernels)
-  brnn_add_isa(neon_dotprod matrix_kernels -march=armv8.2-a+dotprod)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # GCC's first scheduling pass hoists loads until a tile's sums no longer fit in the registers.
+    set(neon -fno-schedule-insns)
+    # It also remarks on an ABI change of 2020 wherever a pair of floats is passed.
+    target_compile_options(brnn_settings INTERFACE -Wno-psabi)
+  endif()
+  brnn_add_isa(neon all_kernels ${neon})
+  brnn_add_isa(neon_dotprod matrix_kernels ${neon} -march=armv8.2-a+dotprod)
 else()
   option(BRNN_AVX2 "Build the AVX2 kernels" ON)
   option(BRNN_AVX512 "Build the AVX-512 kernels" ON)
