@@ -128,6 +128,11 @@ def test_a_bad_file_is_reported_and_the_others_go_on(folder):
     ]
 
 
+def test_json_has_null_for_nan():
+    np.save("nan.npy", X[:, :1] * np.nan)
+    assert json.loads(brnn("run", "model.onnx", "nan.npy", "--json").out)["outputs"] == {"y": [[[None] * 5]]}
+
+
 def test_run_writes_arrays(folder):
     (want,) = run_onnxruntime(stack(), {"x": X})
     np.savez("x.npz", x=X[:, :4])

@@ -8,7 +8,8 @@ import soundfile
 from conftest import Net, corpus_case
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
+from rapidfuzz.distance import Levenshtein
 from user_files import LOUD, QUIET, crnn, demo_line, loudness, stack, tagger, tone_between
 
 import brnn_rt
@@ -117,6 +118,22 @@ def test_one_call_reads_a_photo(tmp_path, options):
     picture, exif = rotated(clean.resize((clean.width * 3, clean.height * 3)).convert("RGB"))
     picture.save(tmp_path / "photo.jpg", **exif)
     assert brnn_rt.predict(demo.MODEL, tmp_path / "photo.jpg", **options).text == text
+
+
+def test_the_built_in_model_reads_a_font_that_it_never_saw(tmp_path):
+    model, edits = brnn_rt.load(demo.MODEL), 0
+    lines = [
+        "Pack my box with five dozen liquor jugs.",
+        "Order 58213 ships on 14/09, at $76.40",
+        "Why (not) JUMP quickly?",
+    ]
+    for line, size in itertools.product(lines, (18, 26, 40)):
+        font = ImageFont.load_default(size)
+        picture = Image.new("L", (round(font.getlength(line)) + size, round(1.4 * size)), "white")
+        ImageDraw.Draw(picture).text((size // 2, size), line, "black", font, anchor="ls")
+        picture.save(tmp_path / "line.png")
+        edits += Levenshtein.distance(brnn_rt.predict(model, tmp_path / "line.png").text, line)
+    assert edits <= 0.02 * 3 * len("".join(lines))
 
 
 def test_channels_are_ordered_and_normalised_and_a_fixed_width_is_filled(tmp_path):

@@ -26,6 +26,8 @@ from .validate.references import open_reference
 
 # (steps, rows). The check is part of every conversion, so it is short.
 _CHECKED_SIZES = [(13, 2), (41, 1)]
+# So many times the tolerance is more than rounding explains.
+_SLACK = 5
 
 
 class CheckFailedError(brnn_rt.ModelError):
@@ -95,27 +97,26 @@ def _check(model: Model, source: Source, options: converter.Options) -> tuple[Va
     if read.path:
         load_external_data_for_model(read.model, str(read.path.parent))
 
-    def compare(converted: Model) -> Validation:
-        bounds = tolerance_for(converted.precision, reference.precision)
-        return validate(
-            converted, reference, tolerance=bounds.max_error, rms_tolerance=bounds.rms_error, sizes=_CHECKED_SIZES
-        )
+    def compare(converted: Model, slack: float) -> Validation:
+        usual = tolerance_for(converted.precision, reference.precision)
+        most, rms = (bound and bound * slack for bound in (usual.max_error, usual.rms_error))
+        return validate(converted, reference, tolerance=most, rms_tolerance=rms, sizes=_CHECKED_SIZES)
 
     try:
         reference = open_reference(read.model, model)
-        result = unrounded = compare(model)
+        result = compare(model, 1)
     except InputError as error:
         return None, f"not made: {error}"
     rms_error = max(difference.rms_error for difference in result.outputs)
     errors = f"RMS error {rms_error:.1e}, max error {max(one.max_error for one in result.outputs):.1e}"
     if result.passed:
         return result, f"agrees with the source in ONNX Runtime on random inputs ({errors})"
-    # Noise can be far harder on a narrow type than real input is, so only float32 can show a conversion to be wrong.
-    if model.precision != "fp32":
-        unrounded = compare(brnn_rt.load(converter.convert_to_bytes(source, **options), threads=1))
+    # Noise can be far harder on a narrow type than real input is, and a deep model magnifies even float32's rounding.
+    is_fp32 = model.precision == "fp32"
+    unrounded = compare(model if is_fp32 else brnn_rt.load(converter.convert_to_bytes(source, **options), 1), _SLACK)
     if unrounded.passed:
         return result, (
-            f"agrees with the source in fp32, but {model.precision} is past its tolerance on random inputs ({errors}); "
+            f"past the tolerance for {model.precision} on random inputs ({errors}), though rounding may explain it; "
             "run `brnn validate` on your own data before you rely on it"
         )
     raise CheckFailedError(

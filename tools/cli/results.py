@@ -78,7 +78,8 @@ class Results(ExitStack):
     def add_live(self, blocks: Iterator[Arrays], beam: int | None) -> None:
         """Prints each result as soon as it is final, and keeps nothing unless the arrays are to be saved."""
         if self._destinations:
-            self.add(*self._destinations, read_answer(self._model, join_blocks(self._model, list(blocks)), beam=beam))
+            (file,) = self._destinations
+            self.add(file, read_answer(self._model, join_blocks(self._model, list(blocks)), beam=beam))
         elif "scores" not in self._model.metadata:
             for outputs in blocks:
                 if any(array.size for array in outputs.values()):
@@ -129,7 +130,8 @@ def _mirror(files: list[Path], folder: Path) -> dict[Path, Path]:
 def _save(path: Path, outputs: Arrays) -> None:
     content = io.BytesIO()
     if path.suffix.lower() == ".npy":
-        np.save(content, *outputs.values())
+        (array,) = outputs.values()
+        np.save(content, array)
     else:
         # Not np.savez, which takes an output named "file" or "allow_pickle" for its own argument.
         with zipfile.ZipFile(content, "w") as archive:
@@ -149,4 +151,4 @@ def _preview(outputs: Arrays) -> list[str]:
 
 def _as_list(array: Array) -> Any:
     """JSON has neither NaN nor infinity: they are null."""
-    return (array if np.isfinite(array).all() else np.where(np.isfinite(array), array.astype(object), None)).tolist()
+    return np.ma.masked_array(array, ~np.isfinite(array)).tolist()
