@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
+import numpy as np
+
 from . import _core
 from ._arguments import row_lengths, whole_number
 from ._arrays import to_core
@@ -124,15 +126,21 @@ def viterbi(
     return _each_row(array, lengths, lambda row: TagPath(*_core.viterbi(row, table, first, last)))
 
 
+def _floats(values: ArrayLike, name: str) -> NDArray[Any]:
+    if type(values) is np.ndarray and values.dtype == np.float32 and values.flags.c_contiguous and values.flags.aligned:
+        return values
+    return to_core(values, name, "float32", "float32")
+
+
 def _scores(values: ArrayLike, name: str) -> NDArray[Any]:
-    array = to_core(values, name, "float32", "float32")
+    array = _floats(values, name)
     if array.ndim not in (2, 3) or array.shape[-1] == 0:
         raise InputError(f"{name}: expected [steps, classes] or [rows, steps, classes], got shape {list(array.shape)}")
     return array
 
 
 def _shaped(values: ArrayLike, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
-    array = to_core(values, name, "float32", "float32")
+    array = _floats(values, name)
     if array.shape != shape:
         raise InputError(f"{name}: expected shape {list(shape)} for {shape[0]} tags, got {list(array.shape)}")
     return array

@@ -71,7 +71,7 @@ def test_a_wide_beam_sums_every_alignment(frames, classes, kind, blank, seed):
     assert got[0].confidences == pytest.approx(probabilities[got[0].frames, got[0].ids], rel=1e-4)
 
 
-@given(st.integers(1, 25), st.sampled_from([2, 3, 12]), st.integers(1, 5), seeds)
+@given(st.integers(1, 25), st.sampled_from([2, 3, 12, 75]), st.integers(1, 5), seeds)
 def test_a_narrow_beam_keeps_what_the_textbook_search_keeps(frames, classes, width, seed):
     probabilities = random_probabilities(frames, classes, seed)
     beam = {(): (1.0, 0.0)}

@@ -14,9 +14,20 @@ constexpr double kNever = -std::numeric_limits<double>::infinity();
 constexpr int64_t kMaxBeamWidth = 1 << 16;
 constexpr size_t kNone = std::numeric_limits<size_t>::max();
 
+// Most classes of a large alphabet are far too unlikely, and are passed over a vectorised block at a time.
+constexpr int64_t kBlock = 32;
+
+bool has_score_above(const float* scores, float floor) {
+  int count = 0;
+  for (int64_t index = 0; index < kBlock; ++index) count += scores[index] > floor;
+  return count > 0;
+}
+
 double log_add(double a, double b) {
   const auto [low, high] = std::minmax(a, b);
-  return low == kNever ? high : high + std::log1p(std::exp(low - high));
+  // Past this gap the lower one is below a double's last digit.
+  constexpr double kNegligible = -37;
+  return low == kNever || low - high < kNegligible ? high : high + std::log1p(std::exp(low - high));
 }
 
 // The alignments of a prefix that end in one way.
@@ -134,15 +145,18 @@ class BeamSearch {
     float floor = std::nextafter(static_cast<float>(std::max(bound, double{std::numeric_limits<float>::lowest()})),
                                  -std::numeric_limits<float>::infinity());
     classes_.clear();
-    for (int64_t id = 0, count = frames_.classes(); id < count; ++id) {
-      if (frame.scores[id] <= floor || id == frames_.blank()) [[likely]]
-        continue;
-      classes_.push_back(id);
-      std::ranges::push_heap(classes_, is_higher);
-      if (classes_.size() > width_ + 1) {
-        std::ranges::pop_heap(classes_, is_higher);
-        classes_.pop_back();
-        floor = frame.scores[classes_.front()];
+    for (int64_t first = 0; first < frames_.classes(); first += kBlock) {
+      const int64_t end = std::min(first + kBlock, frames_.classes());
+      if (end - first == kBlock && !has_score_above(frame.scores + first, floor)) continue;
+      for (int64_t id = first; id < end; ++id) {
+        if (frame.scores[id] <= floor || id == frames_.blank()) continue;
+        classes_.push_back(id);
+        std::ranges::push_heap(classes_, is_higher);
+        if (classes_.size() > width_ + 1) {
+          std::ranges::pop_heap(classes_, is_higher);
+          classes_.pop_back();
+          floor = frame.scores[classes_.front()];
+        }
       }
     }
     std::ranges::sort_heap(classes_, is_higher);

@@ -17,8 +17,6 @@ constexpr std::array kShared{kW, kR, kBias, kExtra, kSaveStep, kKeep};
 // With this many rows, a matrix product no longer waits for its weights.
 constexpr int64_t kAmpleRows = 24;
 
-int64_t dense_rows(const Tensor& x) { return x.shape().count(0, x.rank() - 1); }
-
 bool is_same(const Tensor* a, const Tensor* b) { return a == b || (a && b && has_same_values(*a, *b)); }
 
 // A call of the joined rows. Its inputs and outputs have a slot each.
@@ -54,6 +52,7 @@ class JointCall {
 Join::Join(const Fields& node) {
   const std::string& op = node.string("op");
   if (op == "dense") kind_ = Kind::dense;
+  if (op == "conv") kind_ = Kind::conv;
   if (op != "recurrent") return;
   kind_ = Kind::recurrent;
   const Fields attrs = node.child("attrs");
@@ -66,7 +65,7 @@ Join::Join(const Fields& node) {
 bool Join::pays(const Call& call) const {
   const Tensor* x = kind_ == Kind::none ? nullptr : call.optional(kX);
   if (!x || x->count() == 0) return false;
-  if (kind_ == Kind::dense) return x->rank() >= 1 && dense_rows(*x) < kAmpleRows;
+  if (kind_ != Kind::recurrent) return x->rank() >= 1 && x->shape().count(0, x->rank() - 1) < kAmpleRows;
   return x->rank() >= 2 && x->size(row_axis_) < kAmpleRows && has_sound_rows(call);
 }
 
@@ -97,7 +96,7 @@ bool Join::matches(const Call& a, const Call& b) const {
     for (int axis = first; axis < last; ++axis) shape[axis] = other->size(axis);
     return shape == other->shape();
   };
-  if (kind_ == Kind::dense) return is_alike(kX, 0, a.input(kX).rank() - 1) && shares(1) && shares(2);
+  if (kind_ != Kind::recurrent) return is_alike(kX, 0, row_axes(a.input(kX))) && shares(1) && shares(2);
   const bool counts_steps = a.optional(kSaveStep) || a.optional(kKeep);
   return is_alike(kX, 0, 2) && is_alike(kMask, 0, 2) && std::ranges::all_of(kShared, shares) &&
          std::ranges::all_of(kStates, [&](Input index) { return is_alike(index, 1, 2); }) &&
@@ -106,7 +105,7 @@ bool Join::matches(const Call& a, const Call& b) const {
 
 bool Join::run(const Op& op, size_t lanes, Calls calls) const {
   try {
-    kind_ == Kind::dense ? run_dense(op, lanes, calls) : run_recurrent(op, lanes, calls);
+    kind_ == Kind::recurrent ? run_recurrent(op, lanes, calls) : run_stacked(op, lanes, calls);
     return true;
   } catch (const Error& error) {
     if (error.fault() != Fault::input) throw;
@@ -114,11 +113,19 @@ bool Join::run(const Op& op, size_t lanes, Calls calls) const {
   }
 }
 
-void Join::run_dense(const Op& op, size_t lanes, Calls calls) const {
+void Join::run_stacked(const Op& op, size_t lanes, Calls calls) const {
   const Call first = calls(0);
+  const auto rows_of = [&](const Tensor& x) { return x.shape().count(0, row_axes(x)); };
+  // The sizes of `head` before its axis `end`, then those of `tail` from its axis `begin`.
+  const auto spliced = [](const Shape& head, int end, const Shape& tail, int begin) {
+    Shape shape(std::span(head.begin(), static_cast<size_t>(end)));
+    for (int axis = begin; axis < tail.rank(); ++axis) shape.push_back(tail[axis]);
+    return shape;
+  };
   int64_t rows = 0;
-  for (size_t lane = 0; lane < lanes; ++lane) rows += dense_rows(calls(lane).input(kX));
-  Tensor x = first.context.allocate(first.input(kX).dtype(), {rows, first.input(kX).shape().back()});
+  for (size_t lane = 0; lane < lanes; ++lane) rows += rows_of(calls(lane).input(kX));
+  const Tensor& model = first.input(kX);
+  Tensor x = first.context.allocate(model.dtype(), spliced({rows}, 1, model.shape(), row_axes(model)));
   std::byte* place = x.bytes();
   for (size_t lane = 0; lane < lanes; ++lane) {
     const Tensor& part = calls(lane).input(kX);
@@ -130,7 +137,7 @@ void Join::run_dense(const Op& op, size_t lanes, Calls calls) const {
   int64_t done = 0;
   for (size_t lane = 0; lane < lanes; ++lane) {
     Call call = calls(lane);
-    const Shape shape = with_size(call.input(kX).shape(), call.input(kX).rank() - 1, joint.output(0).size(1));
+    const Shape shape = spliced(call.input(kX).shape(), row_axes(call.input(kX)), joint.output(0).shape(), 1);
     call.set_output(0, joint.output(0).view(shape, done));
     done += shape.count();
   }

@@ -23,11 +23,13 @@ class Join {
   bool run(const Op& op, size_t lanes, Calls calls) const;
 
  private:
-  enum class Kind : uint8_t { none, dense, recurrent };
+  enum class Kind : uint8_t { none, dense, conv, recurrent };
 
+  // Of a dense or conv node's input: how many of its first axes count rows.
+  int row_axes(const Tensor& x) const { return kind_ == Kind::dense ? x.rank() - 1 : 1; }
   bool has_sound_rows(const Call& call) const;
   Tensor join_input(size_t index, size_t lanes, Calls calls, int64_t steps, int64_t rows) const;
-  void run_dense(const Op& op, size_t lanes, Calls calls) const;
+  void run_stacked(const Op& op, size_t lanes, Calls calls) const;
   void run_recurrent(const Op& op, size_t lanes, Calls calls) const;
 
   Kind kind_ = Kind::none;

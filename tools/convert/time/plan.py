@@ -15,6 +15,8 @@ from .stages import Stage
 from .trace import Trace
 
 _LAYOUT_OPS = ("transpose", "reshape", "squeeze", "unsqueeze", "slice", "require")
+# Projecting narrower frames again takes less time than storing their projections.
+_LEAST_PROJECTED_WIDTH = 96
 
 
 class PlanWriter:
@@ -130,7 +132,11 @@ class PlanWriter:
 
     def _can_project(self, node: Node) -> bool:
         weights = [name for name in (node.input(1), node.input(3)) if name]
-        return node.attrs.get("feed", "input") == "input" and all(name in self._program.constants for name in weights)
+        return (
+            node.attrs.get("feed", "input") == "input"
+            and all(name in self._program.constants for name in weights)
+            and self._program.constants[weights[0]].shape[-1] >= _LEAST_PROJECTED_WIDTH
+        )
 
     def _checks(self, stages: list[Stage]) -> Graph | None:
         """The look-ups of a block's tokens. A bad one must be refused on arrival, not when its chunk is complete."""
