@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.26)
 project(brnn_rt VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "A small, fast CPU runtime for bidirectional recurrent networks")
 
-option(BRNN_BUILD_PYTHON "Build the Python extension instead of the C library" "${SKBUILD}")
+option(BRNN_BUILD_PYTHON "Build the Python extension instead of the C library" OFF)
 option(BRNN_BUILD_TESTS "Build the core's tests" OFF)
 option(BRNN_EMULATED_ISAS "Add the AVX-512 kernels in emulation, for tests; needs SIMDe" OFF)
 option(BRNN_WERROR "Treat warnings as errors" OFF)
