@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 from conftest import Net, assert_close, run_onnxruntime
-from onnx import helper
+from onnx import helper, numpy_helper
 
 import brnn_rt
 from brnn_rt.tools.convert import build_program
 from brnn_rt.tools.convert.writer import serialise
 
+RUNTIME = {"domain": "com.microsoft"}
 RNG = np.random.default_rng(0)
 
 
@@ -41,7 +42,32 @@ FORMS = {
     "resize down": (10, lambda n, x: n.Resize(x, [1.0, 1.0, 0.6])),
     "resize nearest": (13, lambda n, x: n.Resize(x, None, [1.0, 2.0, 1.5], nearest_mode="floor")),
     "resize linear": (13, lambda n, x: n.Resize(n.Unsqueeze(x, [1]), None, [1.0, 1.0, 1.5, 2.0], mode="linear")),
-    "reduced scalar": (17, lambda n, x: n.ReduceMax(n.ReduceMin(x, keepdims=0), axes=[0], keepdims=0)),
+    "fused conv": (
+        17,
+        lambda n, x: n.FusedConv(
+            x, n.weights(4, 4, 1), n.weights(4), x, activation="Clip", activation_params=[-1.0, 0.5], **RUNTIME
+        ),
+    ),
+    "fused gemm": (
+        17,
+        lambda n, x: n.FusedGemm(
+            n.Reshape(x, [-1, 4]), n.weights(4, 3), activation="LeakyRelu", activation_alpha=0.2, **RUNTIME
+        ),
+    ),
+    "fused matmul": (
+        17,
+        lambda n, x: n.FusedMatMul(x, x, transBatchA=1, transBatchB=1, transA=1, alpha=0.5, **RUNTIME),
+    ),
+    "fused gelus": (
+        17,
+        lambda n, x: n.BiasGelu(n.Reshape(n.QuickGelu(x, **RUNTIME), [-1, 4]), n.weights(4), **RUNTIME),
+    ),
+    "skip layer norm": (
+        17,
+        lambda n, x: n.SkipLayerNormalization(
+            *(n.Reshape(y, [0, -1, 4]) for y in (x, n.Abs(x))), *(n.weights(4) for _ in range(3)), **RUNTIME
+        ),
+    ),
     "flatten": (13, lambda n, x: n.Flatten(x, axis=-1)),
     "uneven split": (18, lambda n, x: n.Split(x, axis=2, num_outputs=2, outputs=2)[1]),
     "same padding": (17, lambda n, x: n.Conv(x, n.weights(3, 4, 4), auto_pad="SAME_LOWER", strides=[2])),
@@ -66,6 +92,11 @@ FORMS = {
     "non-zero": (17, lambda n, x: n.NonZero(n.Relu(x))),
     "triangle": (17, lambda n, x: n.Trilu(x, 1, upper=0)),
     "narrow integers": (17, lambda n, x: n.Mul(n.Cast(n.Abs(n.Mul(x, 40.0)), to=2), np.uint8(3))),
+    "int32 hash": (
+        17,
+        lambda n, x: n.Div(n.Add(n.Mul(n.Cast(n.Mul(x, 1e5), to=6), np.int32(65599)), np.int32(2**30)), np.int32(7)),
+    ),
+    "integer power": (17, lambda n, x: n.Mod(n.Pow(n.Cast(n.Mul(x, 1e4), to=7), 2.0), 10)),
     "spectrum": (17, lambda n, x: n.STFT(n.Reshape(x, [0, -1, 1]), 3, n.weights(8), 8)),
     "unbind and stack": (
         17,
@@ -87,6 +118,14 @@ def test_form(name):
     opset, build = FORMS[name]
     net, x = start(opset)
     assert check(net, build(net, x))
+
+
+def test_a_scalar_reduced_as_pytorch_writes_it():
+    net = Net()
+    model = helper.make_model(net.graph(net.ReduceMax(net.input("x", []), keepdims=0)))
+    model.graph.node[0].input.append("axes")
+    model.graph.initializer.append(numpy_helper.from_array(np.array([0]), "axes"))
+    assert brnn_rt.load(model.SerializeToString())(3.0) == 3
 
 
 def test_gelu_as_keras_writes_it():
@@ -183,6 +222,14 @@ def test_nodes_out_of_order_and_outputs_that_no_node_computes():
     y = net.Neg(net.Relu(x))
     net.nodes.reverse()
     assert check(net, y, x, net.Identity(y), net.Identity([1, 2])) == ["unary", "unary"]
+
+
+def test_computed_shapes_of_an_empty_input():
+    net = Net()
+    x = net.input("x", ["B", "T", "N", 2])
+    rows = net.Reshape(x, net.Concat(net.ReduceProd(net.Shape(x, end=2)), net.Shape(x, start=2), axis=0))
+    y = net.Reshape(net.ReduceSum(rows, [1]), net.Concat(net.Shape(x, end=2), [-1], axis=0))
+    assert brnn_rt.load(net.model(y).SerializeToString())(np.zeros((2, 0, 3, 2))).shape == (2, 0, 2)
 
 
 def test_axes_that_share_a_name_need_not_be_equal():

@@ -90,18 +90,44 @@ def test_dynamically_quantised_files(quantiser, tmp_path, weight_type, per_chann
         np.testing.assert_array_equal(program.constants[layer.inputs[2]], stored[0].transpose(0, 2, 1))
 
 
-@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
-def test_statically_quantised_files(quantiser, tmp_path, form):
+def test_a_bias_that_an_old_quantiser_adds_to_the_integer_sums():
+    net = Net()
+    integers, scale, zero = net.DynamicQuantizeLinear(net.input("x", ["B", 16, "T"]), outputs=3)
+    w, w_scale = net.rng.integers(0, 256, (16, 16, 3), np.uint8), net.constant(0.002)
+    bias = net.Cast(net.Floor(net.Div(net.weights(16), net.Mul(scale, w_scale))), to=6)
+    sums = net.Add(net.ConvInteger(integers, w, zero, np.uint8(126)), net.Reshape(bias, [1, -1, 1]))
+    model = net.model(net.Mul(net.Cast(sums, to=1), net.Mul(scale, w_scale)))
+    assert [node.op for node in build_program(model).graph.nodes] == ["transpose", "conv", "transpose"]
+    assert relative_error(brnn_rt.load(model.SerializeToString())(X), run_onnxruntime(model, {"x": X})[0]) < 2e-2
+
+
+def quantise_statically(quantiser, folder, form, **options):
     class Calibration(quantiser.CalibrationDataReader):
         batches = iter([{"x": X}])
 
         def get_next(self):
             return next(self.batches, None)
 
-    path = tmp_path / "int8.onnx"
-    quantiser.quantize_static(
-        tmp_path / "float.onnx", path, Calibration(), quantiser.QuantFormat[form], per_channel=True
-    )
+    path = folder / "int8.onnx"
+    quantiser.quantize_static(folder / "float.onnx", path, Calibration(), quantiser.QuantFormat[form], **options)
+    return path
+
+
+def test_quantised_operators_without_weights(quantiser, tmp_path):
+    net = Net()
+    x = net.Conv(net.input("x", ["B", 16, "T"]), net.weights(8, 16, 1))
+    x = net.AveragePool(net.Concat(net.LeakyRelu(x), net.Mul(x, net.Sigmoid(x)), axis=1), kernel_shape=[2])
+    x = net.Gemm(net.Flatten(net.GlobalAveragePool(x)), net.weights(5, 16), net.weights(5), transB=1)
+    onnx.save(net.model(y=net.Softmax(x)), tmp_path / "float.onnx")
+    types = {"activation_type": quantiser.QuantType.QUInt8, "reduce_range": True}
+    path = quantise_statically(quantiser, tmp_path, "QOperator", **types)
+    assert {"QLinearSoftmax", "QLinearConcat", "QGemm"} <= {node.op_type for node in onnx.load(path).graph.node}
+    assert_close(brnn_rt.load(path)(X), run_onnxruntime(path, {"x": X})[0], 1.01 / 255)
+
+
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+def test_statically_quantised_files(quantiser, tmp_path, form):
+    path = quantise_statically(quantiser, tmp_path, form, per_channel=True)
     assert weight_types(build_program(path)) == ["int8", "float32", "int8", "float32"]
     # A last digit can tip a rounding of the activations, which is a step of 1 in 255.
     assert relative_error(brnn_rt.load(path, precision="fp32")(X), run_onnxruntime(path, {"x": X})[0]) < 1e-2

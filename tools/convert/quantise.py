@@ -72,11 +72,15 @@ def _weight_inputs(program: Program, node: Node) -> list[int]:
 
 
 def _integers(program: Program, name: str, precision: str) -> tuple[Array, Array]:
+    """Rows that the source stored as integers keep them, if they fit."""
     weights, spacing = program.constants[name], program.spacings.get(name)
-    if precision == "int8" and spacing is not None:
-        scales = spacing[..., :1]
-        if (scales > 0).all() and (spacing.strides[-1] == 0 or (spacing == scales).all()):
-            values = np.rint(weights / scales)
-            if values.min() >= -128 and values.max() <= 127:
-                return values.astype(np.int8), np.ascontiguousarray(scales[..., 0])
-    return _core.quantise(weights, precision)
+    if precision != "int8" or spacing is None or (spacing.strides[-1] and (spacing != spacing[..., :1]).any()):
+        return _core.quantise(weights, precision)
+    scales = spacing[..., 0].copy()
+    with np.errstate(all="ignore"):
+        steps = np.rint(weights / scales[..., None])
+        too_wide = ~((steps.min(-1) >= -128) & (steps.max(-1) <= 127))
+        values = steps.astype(np.int8)
+    if too_wide.any():
+        values[too_wide], scales[too_wide] = _core.quantise(weights[too_wide], precision)
+    return values, scales

@@ -78,6 +78,8 @@ def read_source(source: Source) -> SourceModel:
         path = Path(source).absolute()
         read = SourceModel(onnx.ModelProto(), os.fspath(source), path, {path})
         try:
+            if path.exists() and not path.is_file():
+                raise read.error("is not a regular file")
             content = path.read_bytes()
         except (OSError, ValueError) as error:
             raise read.error(f"cannot be read: {getattr(error, 'strerror', error)}") from error

@@ -21,6 +21,7 @@ from . import (  # noqa: F401
     indexing,
     layout,
     normalisation,
+    optimised,
     products,
     quantised,
     recurrent,

@@ -23,7 +23,7 @@ ACTIVATIONS: dict[str, tuple[str, tuple[float, ...]]] = {
 }
 _UNARY = {
     **ACTIVATIONS,
-    **{op: (op.lower(), ()) for op in ("Exp", "Log", "Sqrt", "Erf", "Reciprocal", "Sin", "Cos")},
+    **{op: (op.lower(), ()) for op in ("Exp", "Log", "Sqrt", "Erf", "Reciprocal", "Sin", "Cos", "Atan")},
     **{op: (op.lower(), ()) for op in ("Floor", "Ceil", "Round", "Abs", "Neg", "Sign", "Not")},
     "HardSwish": ("hard_swish", ()),
     "IsNaN": ("is_nan", ()),
@@ -38,10 +38,16 @@ def convert_type(call: Call, x: Tensor, to: DType) -> Tensor:
     return Tensor(call.builder.add("cast", [x.name], to="int64", bits=8 * to.itemsize, unsigned=to.kind == "u"), to)
 
 
-def wrapped(call: Call, x: str) -> Result:
-    """Integers narrower than int32 wrap round. Overflow in int32 and wider ones is undefined."""
-    dtype = call.dtype(0)
-    wraps = dtype.kind in "iu" and not np.can_cast(np.int32, dtype)
+def _wrapped(call: Call, x: str) -> Result:
+    """Narrow integers wrap round. int32 is mostly counters and masks, so there only hashes do: products, and their sums."""
+    b, dtype = call.builder, call.dtype(0)
+    if dtype == np.int32:
+        casts = [node for name in call.inputs() if (node := b.producer(name, "cast"))]
+        masked = any(b.fact(node.inputs[0]).dtype == "bool" for node in casts)
+        after_product = any("bits" in node.attrs and b.producer(node.inputs[0], "binary") for node in casts)
+        wraps = not masked if call.op == "Mul" else after_product
+    else:
+        wraps = dtype.kind in "iu" and dtype.itemsize < 8
     return convert_type(call, Tensor(x, np.dtype(np.int64)), dtype) if wraps else x
 
 
@@ -56,7 +62,7 @@ def _unary(call: Call) -> Result:
 
 @lowers("Add", "Sub", "Mul", "Div")
 def _arithmetic(call: Call) -> Result:
-    return wrapped(call, call.builder.binary(call.op.lower(), call.input(0), call.input(1)))
+    return _wrapped(call, call.builder.binary(call.op.lower(), call.input(0), call.input(1)))
 
 
 @lowers("And", "Or", "Xor", "Equal", "PRelu")
@@ -78,7 +84,9 @@ def _mod(call: Call) -> Result:
 @lowers("Pow")
 def _pow(call: Call) -> Result:
     b, base, exponent = call.builder, call.input(0), call.input(1)
-    dtype = b.fact(base).dtype
+    dtype, powers = b.fact(base).dtype, b.array(exponent)
+    if dtype == "int64" and powers is not None and (np.clip(np.round(powers), 0, 64) == powers).all():
+        exponent = b.cast(exponent, "int64")
     common = dtype if b.fact(exponent).dtype == dtype else "float32"
     return b.cast(b.binary("pow", b.cast(base, common), b.cast(exponent, common)), dtype)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .call import Call, Result, Tensor, lowers, numpy_dtype
+from .call import Call, Result, Tensor, UnsupportedError, lowers, numpy_dtype
 from .elementwise import convert_type
 
 
@@ -40,8 +40,8 @@ def _one_hot(call: Call) -> Result:
 def _hardmax(call: Call) -> Result:
     b, x = call.builder, call.input(0)
     axis = call.axis(x, call.attr("axis", -1 if call.version >= 13 else 1))
-    if call.version < 13:
-        call.choice("axis", *([1] if call.rank(x) == 2 else []), call.rank(x) - 1, -1)
+    if call.version < 13 and axis != call.rank(x) - 1:
+        raise UnsupportedError("before opset 13, only the last axis is supported")
     best = b.add("arg_reduce", [x], fn="max", axis=axis, keep_dims=True)
     return b.cast(b.binary("equal", best, call.along(b.positions(b.size(x, axis)), axis, call.rank(x))), "float32")
 

@@ -20,7 +20,7 @@ def _matmul(call: Call) -> Result:
 
 
 @lowers("Gemm")
-def _gemm(call: Call) -> Result:
+def gemm(call: Call) -> str:
     b, x, w, bias = call.builder, call.input(0), call.input(1), call.optional(2)
     if call.flag("transA") and call.rank(x) > 1:
         x = call.move_axis(x, -1, -2)

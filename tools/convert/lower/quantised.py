@@ -5,7 +5,8 @@ import numpy as np
 from .call import Call, DType, Result, Tensor, UnsupportedError, lowers, numpy_dtype
 from .products import matrix_product
 from .recurrent import recurrent_layer
-from .windows import convolution
+from .reducing import global_pool, softmax
+from .windows import convolution, pool
 
 _FLOAT = np.dtype(np.float32)
 
@@ -144,6 +145,26 @@ def _qlinear_binary(call: Call) -> Result:
 def _qlinear_activation(call: Call) -> Result:
     fn, alpha = ("sigmoid", None) if "Sigmoid" in call.op else ("leaky_relu", call.number("alpha", 0.01))
     return _quantised(call, call.builder.unary(fn, _dequantised(call, 0, 1, 2, 0), alpha), 3, 0, call.dtype(0))
+
+
+@lowers("com.microsoft.QLinearSoftmax")
+def _qlinear_softmax(call: Call) -> Result:
+    call.version = call.attr("opset")
+    y = softmax(call, _dequantised(call, 0, 1, 2, 0))
+    return _quantised(call, y, 3, 0, call.dtype(0))
+
+
+@lowers("com.microsoft.QLinearAveragePool", "com.microsoft.QLinearGlobalAveragePool")
+def _qlinear_pool(call: Call) -> Result:
+    call.choice("channels_last", 0)
+    y = (global_pool if "Global" in call.op else pool)(call, _dequantised(call, 0, 1, 2, 0))
+    return _quantised(call, y, 3, 0, call.dtype(0))
+
+
+@lowers("com.microsoft.QLinearConcat")
+def _qlinear_concat(call: Call) -> Result:
+    parts = [_dequantised(call, at, at + 1, at + 2, 0) for at in range(2, len(call.node.input), 3)]
+    return _quantised(call, call.builder.concat(parts, call.attr("axis")), 0, 0, call.dtype(1))
 
 
 @lowers("com.microsoft.DynamicQuantizeMatMul")

@@ -20,7 +20,7 @@ _REDUCTIONS: dict[str, tuple[str | None, str, str | None]] = {
 def _axes(call: Call) -> list[int] | None:
     """None means all of them."""
     axes, empty_means_none = call.integers("axes", 1), call.flag("noop_with_empty_axes")
-    # PyTorch lets a scalar be reduced along its "axis 0", and so does ONNX Runtime.
+    # PyTorch lets a scalar be reduced along its "axis 0", and exports that as it is.
     if call.builder.shape(call.input(0)) == ():
         return []
     return axes or ([] if empty_means_none else None)
@@ -62,8 +62,8 @@ def _arg_reduce(call: Call) -> Result:
 
 
 @lowers("Softmax", "LogSoftmax")
-def _softmax(call: Call) -> Result:
-    b, x, log = call.builder, call.input(0), call.op == "LogSoftmax" or None
+def softmax(call: Call, x: str = "") -> str:
+    b, x, log = call.builder, x or call.input(0), call.op == "LogSoftmax" or None
     axis = call.attr("axis", -1 if call.version >= 13 else 1)
     shape = b.shape(x)
     if call.version >= 13 or axis == -1 or (shape is not None and all(size == 1 for size in shape[axis:][1:])):
@@ -89,6 +89,6 @@ def _top_k(call: Call) -> list[Result]:
 
 
 @lowers("GlobalAveragePool", "GlobalMaxPool")
-def _global_pool(call: Call) -> Result:
-    x = call.input(0)
+def global_pool(call: Call, x: str = "") -> str:
+    x = x or call.input(0)
     return call.builder.reduce("max" if "Max" in call.op else "mean", x, range(2, call.rank(x)), True)

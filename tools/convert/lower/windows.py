@@ -121,8 +121,8 @@ def _conv_transpose(call: Call) -> Result:
 
 
 @lowers("MaxPool", "AveragePool")
-def _pool(call: Call) -> Result:
-    x = call.input(0)
+def pool(call: Call, x: str = "") -> str:
+    x = x or call.input(0)
     # It orders the indices, an output that is refused.
     call.has_no_effect("storage_order")
     window = _window(call, call.attr("kernel_shape"))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..builder import END
 from ..editor import Editor, Pass, Replacement
 from ..program import Node
 from ..shapes.rules import FAR
@@ -97,12 +96,8 @@ def _crop(editor: Editor, node: Node) -> Replacement:
         safe = isinstance(size, int) and size > start - end if min(begin_pad, end_pad) < 0 else size != 0
         if shared or step != 1 or start < 0 or end > 0 or not safe:
             continue
-        x_size = (editor.shape(conv.inputs[0]) or ())[axis]
-        if isinstance(x_size, int) and x_size <= -min(begin_pad, 0) - min(end_pad, 0):
-            continue
-        x = cut(editor, conv.inputs[0], {axis: (-min(begin_pad, 0), end_pad if end_pad < 0 else END, 1)})
-        pads[axis - 1], pads[count + axis - 1] = max(begin_pad, 0), max(end_pad, 0)
-        y = editor.remake(conv, {0: x}, pads=pads)[0]
+        pads[axis - 1], pads[count + axis - 1] = begin_pad, end_pad
+        y = editor.remake(conv, pads=pads)[0]
         return {
             reader.outputs[0]: cut(editor, y, {at: taken for at, taken in cuts.items() if at != axis})
             for reader, cuts in zip(readers, all_cuts, strict=True)

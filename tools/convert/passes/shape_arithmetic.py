@@ -15,11 +15,17 @@ def _constant_target(editor: Editor, node: Node) -> Replacement:
     if editor.array(target) is not None or shape is None or wanted is None or 0 in wanted:
         return None
     values = editor.fact(target).values or (None,)
-    # Otherwise a -1 would accept sizes that the source refuses.
-    if None in values or (-1 not in values and product(shape) != product(wanted)):
+    if None in values:
         return None
     sizes = shape_constant(shape, wanted)
-    return None if sizes is None else editor.reshape(x, sizes)
+    # Otherwise a -1 would accept sizes that the source refuses.
+    if sizes is not None and (-1 in values or product(shape) == product(wanted)):
+        return editor.reshape(x, sizes)
+    # A size that is 0 because the input is empty does not mean "copy this axis", and leaves a -1 undecided.
+    rest = wanted[values.index(-1)] if -1 in values else -1
+    if 0 in values or not isinstance(rest, int) or (node.attrs.get("allow_zero") and rest < 0):
+        return None
+    return editor.reshape(x, editor.binary("add", target, editor.integers([(rest + 1) * (n == -1) for n in values])))
 
 
 @PASS.on("shape")
