@@ -72,13 +72,15 @@ def results(case):
     """With computed inputs, with constant parameters, and with everything constant and so folded."""
     ((inputs, outputs),) = case.data_sets
     tensors = all(declared.type.HasField("tensor_type") for declared in case.model.graph.input)
-    counts = {len(inputs), min(1, len(inputs)), 0} if tensors else {len(inputs)}
-    return [passes(case, with_constants(case.model, inputs, count), inputs[:count], outputs) for count in counts]
+    for count in dict.fromkeys([len(inputs), min(1, len(inputs)), 0] if tensors else [len(inputs)]):
+        yield passes(case, with_constants(case.model, inputs, count), inputs[:count], outputs)
 
 
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_operator(operator):
-    passed = [any(results(case)) for case in cases_by_operator()[operator]]
+    cases = cases_by_operator()[operator]
+    # The first few are tried in every form, and the others until one is accepted.
+    passed = [any(list(results(case))) for case in cases[:5]] + [any(results(case)) for case in cases[5:]]
     assert any(passed) or operator in WITHOUT_OWN_TEST
 
 

@@ -39,7 +39,7 @@ def convert_type(call: Call, x: Tensor, to: DType) -> Tensor:
 
 
 def _wrapped(call: Call, x: str) -> Result:
-    """Narrow integers wrap round. int32 is mostly counters and masks, so there only hashes do: products, and their sums."""
+    """Narrow integers wrap round. int32 is mostly counters and masks, so only its products and their sums do."""
     b, dtype = call.builder, call.dtype(0)
     if dtype == np.int32:
         casts = [node for name in call.inputs() if (node := b.producer(name, "cast"))]
