@@ -155,15 +155,6 @@ class Where final : public Op {
   }
 };
 
-// Saturates. A NaN becomes the least integer, which no index or length can be.
-int64_t to_integer(float value) {
-  constexpr float kBound = 0x1p63F;
-  if (value >= kBound) return std::numeric_limits<int64_t>::max();
-  return value > -kBound ? static_cast<int64_t>(value) : std::numeric_limits<int64_t>::min();
-}
-int64_t to_integer(int64_t value) { return value; }
-int64_t to_integer(Bool value) { return value != 0; }
-
 class Cast final : public Op {
  public:
   explicit Cast(NodeSpec& spec)
@@ -182,7 +173,7 @@ class Cast final : public Op {
     with_type(x.dtype(), [&]<class T>() {
       switch (to_) {
         case DType::float32:
-          return map_elements<T, float>(call, [](T value) { return to_integer(value); });
+          return map_elements<T, float>(call, [this](T value) { return this->to_integer(value); });
         case DType::int64:
           return map_elements<T, int64_t>(call, [this](T value) { return wrap(to_integer(value)); });
         case DType::boolean:
@@ -192,6 +183,15 @@ class Cast final : public Op {
   }
 
  private:
+  // What no int64 can hold becomes the type's least or greatest value. So does a NaN, the least: were it to wrap round
+  // to 0, it would pass for an index or a length.
+  int64_t to_integer(float value) const {
+    if (std::abs(value) < 0x1p63F) return static_cast<int64_t>(value);
+    return (value > 0 ? std::numeric_limits<int64_t>::max() : std::numeric_limits<int64_t>::min()) >> dropped_bits_;
+  }
+  static int64_t to_integer(int64_t value) { return value; }
+  static int64_t to_integer(Bool value) { return value != 0; }
+
   int64_t wrap(int64_t value) const {
     const uint64_t raised = static_cast<uint64_t>(value) << dropped_bits_;
     return is_unsigned_ ? static_cast<int64_t>(raised >> dropped_bits_) : static_cast<int64_t>(raised) >> dropped_bits_;

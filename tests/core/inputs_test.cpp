@@ -166,6 +166,16 @@ TEST_CASE("the ends of int64 give a result or an error") {
   }
 }
 
+TEST_CASE("a NaN that is cast to an integer does not become a plausible one") {
+  for (const auto& [bits, most] : {std::pair<int, int64_t>{32, INT32_MAX}, {64, INT64_MAX}}) {
+    const ModelText cast{
+        {{"x", "float32"}},
+        text(R"({"op": "cast", "inputs": ["x"], "outputs": ["y"], "attrs": {"to": "int64", "bits": )", bits, "}}")};
+    CHECK(Model(cast.file()).run({{{4}, {NAN, -INFINITY, 1e30F, -2.5F}}}).y() ==
+          integers({-most - 1, -most - 1, most, -2}));
+  }
+}
+
 TEST_CASE("a tensor past the limit is refused, and the limit can be set") {
   const std::vector<Array> huge{integers({1}), integers({1'000'000'000})};
   run_on_integers("expand", "", huge).check_failure(BRNN_INPUT_ERROR, {"8000000000", "max_tensor_bytes"});
