@@ -15,7 +15,7 @@ build() {
   # shellcheck disable=SC2086
   cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=Sanitize \
     -DBRNN_BUILD_TESTS=ON -DBRNN_AVX512=OFF -DPython_EXECUTABLE="$(command -v python3)" \
-    -DCMAKE_CXX_FLAGS="-O1 -gline-tables-only -Dalways_inline=unused $2" ${CMAKE_ARGS:-}
+    -DCMAKE_CXX_FLAGS="-O1 -gline-tables-only -Dalways_inline=unused -Wno-pass-failed $2" ${CMAKE_ARGS:-}
   cmake --build "$folder" --target "$1"
 }
 
