@@ -73,7 +73,9 @@ class AxisFinder:
         self._free = {axis for group in prober.free_axes for axis in group}
 
     def time_axes(self, wanted: TimeAxis) -> list[Axis]:
-        if isinstance(wanted, Mapping) and wanted:
+        if isinstance(wanted, Mapping):
+            if not wanted:
+                raise TimeAxisError("time_axis names no input")
             return [self._named_axis(name, axis) for name, axis in wanted.items()]
         if wanted is not None:
             return self._with_partners(self._named_axis(self._program.inputs[0].name, wanted))

@@ -65,9 +65,7 @@ class PlanWriter:
     def _describe(self, stage: Stage, outputs: list[str]) -> dict[str, Any]:
         if stage.kind is Kind.RECURRENT:
             return self._describe_layer(stage.nodes[0])
-        nodes, fields = stage.nodes, {}
-        if stage.reach:
-            nodes, fields = self._bounded(stage, stage.reach)
+        nodes, fields = self._bounded(stage, stage.reach) if stage.reach else (stage.nodes, {})
         kind = "global" if stage.kind is Kind.GLOBAL else "local"
         return {"kind": kind, "graph": self._graph(nodes, outputs, [])} | fields
 
