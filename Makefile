@@ -11,13 +11,13 @@ BUILD_REQUIREMENTS := import tomllib; print(*tomllib.load(open("pyproject.toml",
 
 .PHONY: demo test setup environment clean
 
-demo: setup
+demo: $(VENV)/tools.stamp
 	"$(BIN)/brnn" demo
 
-test: $(VENV)/test.stamp
+test: setup
 	"$(BIN)/pytest" $(PYTEST_FLAGS)
 
-setup: $(VENV)/tools.stamp
+setup: $(VENV)/test.stamp
 
 environment: $(VENV)/build.stamp
 

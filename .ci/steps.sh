@@ -34,6 +34,8 @@ step_sanitizers() {
 
 step_demo() {
   make -s demo
+  # Now, so that no later step changes the environment under another.
+  make -s setup
 }
 
 step_types() {
@@ -130,7 +132,7 @@ check_exports() {
 
 # At most so many MiB.
 check_size() {
-  local kib=$(du -sk "$1" | cut -f 1)
+  local kib=$(du -sk --apparent-size "$1" | cut -f 1)
   echo "$(basename "$1"): $kib KiB"
   [ "$kib" -le $(($2 * 1024)) ]
 }

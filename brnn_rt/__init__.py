@@ -58,9 +58,9 @@ __all__ = [
 
 # The tools are imported on first use. Type checkers and editors get their real signatures.
 if TYPE_CHECKING:
-    from .tools.package import convert  # type: ignore[import-not-found, unused-ignore]
-    from .tools.pipeline import predict  # type: ignore[import-not-found, unused-ignore]
-    from .tools.validate import assert_matches, validate  # type: ignore[import-not-found, unused-ignore]
+    from .tools.package import convert  # type: ignore[import-not-found,import-untyped,unused-ignore]
+    from .tools.pipeline import predict  # type: ignore[import-not-found,import-untyped,unused-ignore]
+    from .tools.validate import assert_matches, validate  # type: ignore[import-not-found,import-untyped,unused-ignore]
 else:
 
     def convert(*arguments: Any, **options: Any) -> Any:

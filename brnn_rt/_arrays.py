@@ -36,7 +36,7 @@ def to_core(value: ArrayLike, name: str, declared: str, core: str) -> NDArray[An
         _check_range(array, name, declared)
     try:
         with np.errstate(over="ignore"):
-            return np.require(array, core, "CAE")
+            return np.require(array, core, ("C", "A", "E"))
     except MemoryError as error:
         raise OutOfMemoryError(f"input '{name}': {error}") from None
 

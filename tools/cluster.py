@@ -64,7 +64,7 @@ def map_files(address: str, model: Model, job: Job[Result], paths: Iterable[Path
 
 def _connect(address: str) -> Any:
     try:
-        return distributed.Client(address, timeout=PATIENCE_SECONDS, set_as_default=False)
+        return distributed.Client(address, timeout=PATIENCE_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
 

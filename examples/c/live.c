@@ -2,9 +2,9 @@
  *
  *   live MODEL.brnn CHUNK LOOKAHEAD [BLANK] < frames.f32
  *
- * The model has one input, in which only time and the batch are open. A frame is all the values of one time step, such as a column
- * of pixels or one audio sample. The first output must end in [time, classes]. Each line that is printed is a frame's
- * number and a class: where the best class changes or, given the CTC blank, where a symbol starts.
+ * The model has one input, in which only time and the batch are open. A frame is all the values of one time step, such
+ * as a column of pixels or one audio sample. The first output must end in [time, classes]. Each line that is printed is
+ * a frame's number and a class: where the best class changes or, given the CTC blank, where a symbol starts.
  */
 #include <brnn_rt.h>
 #include <inttypes.h>

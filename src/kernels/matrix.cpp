@@ -153,7 +153,7 @@ constexpr MatrixKernel kernel_for(decltype(MatrixKernel::stage) stage) {
 
 }  // namespace
 
-extern const MatrixKernels kMatrix = {
+extern constexpr MatrixKernels kMatrix = {
     kPanelColumns, {kernel_for<Float32>(stage_float), kernel_for<Int16>(stage_int16), kernel_for<Int8>(stage_int8)}};
 
 }  // namespace brnn::BRNN_ISA

@@ -30,7 +30,7 @@ BRNN_INLINE int64_t advance_piece(SideProduct& side, StepTile& step, Operands& s
   if (const int64_t part = side.row / SideProduct::kRowMultiple;
       part < 4 && p.columns * p.groups * kGroupBytes > kColdBytes) {
     const std::byte* ahead = at.w + groups * kPanelVectors * kVectorBytes + part * kPartBytes;
-    unrolled<kPartBytes / 64>([&](int line) BRNN_INLINE_LAMBDA { __builtin_prefetch(ahead + 64 * line, 0, 2); });
+    unrolled<kPartBytes / 64>([&](int64_t line) BRNN_INLINE_LAMBDA { __builtin_prefetch(ahead + 64 * line, 0, 2); });
   }
   const int64_t shared = smaller(groups, left);
   for (int64_t group = 0; group < shared; ++group) {

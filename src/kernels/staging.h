@@ -55,7 +55,7 @@ inline RowScale stage_int8(const float* row, int64_t count, std::byte* staged) {
   for_each_vector(row, count, [&](int64_t, Floats x) {
     lows = xsimd::min(lows, x);
     highs = xsimd::max(highs, x);
-    poison |= x - x;
+    poison |= x - x;  // NOLINT(misc-redundant-expression): NaN unless x is finite
   });
   const float low = xsimd::reduce_min(lows);
   const float scale = greater(xsimd::reduce_max(highs) * (1.0F / 255) - low * (1.0F / 255), kLeastScale);

@@ -118,7 +118,7 @@ class Loop final : public Op {
       context.checkpoint();
       arguments[0] = make_scalar(context, trips);
       for (size_t index = 1; index < body_->input_count(); ++index) {
-        arguments[index] = index < kFirstCarried + carried_ ? std::move(results[index - 1]) : call.input(index);
+        arguments[index] = index < kFirstCarried + carried_ ? std::move(results[index - 1]) : Tensor(call.input(index));
       }
       body_->run(context, arguments.span(), results.span());
       for (size_t scan = 0; scan < scans_.size(); ++scan) {

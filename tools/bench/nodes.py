@@ -14,7 +14,7 @@ _LEAST_RUNS = 5
 
 def profile_nodes(case: Case, settings: Settings) -> Iterator[Record]:
     for threads, model in ((count, model) for count in settings.threads for model in settings.load(case, count)):
-        precision, runs = model.precision, []
+        precision, runs = model.precision, [model.profile(case.feeds)]
         deadline = time.perf_counter() + settings.seconds
         while len(runs) < _LEAST_RUNS or time.perf_counter() < deadline:
             runs.append(model.profile(case.feeds))

@@ -17,8 +17,9 @@ from brnn_rt._core import measure_peak
 
 from ..arrays import Arrays
 from ..convert.quantise import PRECISIONS
+from ..validate.failure import ReferenceFailed
 from ..validate.metrics import Tolerance, compare_arrays, tolerance_for
-from ..validate.references import ReferenceFailed, open_reference
+from ..validate.references import open_reference
 from .cases import Case
 from .peers import PEERS, Call
 from .timing import time_calls

@@ -91,6 +91,7 @@ class Recurrent final : public Op {
   static std::vector<Cell> read_cells(const Fields& attrs) {
     const auto count = attrs.choice<size_t>("direction", {{"forward", 1}, {"reverse", 1}, {"bidirectional", 2}});
     std::vector<Cell> cells;
+    cells.reserve(count);
     for (size_t direction = 0; direction < count; ++direction) cells.emplace_back(attrs, direction, count);
     return cells;
   }

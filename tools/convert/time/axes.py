@@ -123,7 +123,7 @@ class AxisFinder:
                 partners.setdefault(index, other)
         return list(partners.items())
 
-    def _named_axis(self, name: str, axis: int) -> Axis:
+    def _named_axis(self, name: str, axis: TimeAxis) -> Axis:
         names = [port.name for port in self._program.inputs]
         if name not in names:
             raise TimeAxisError(f"time_axis names '{name}', but the inputs are {', '.join(map(repr, names))}")
