@@ -8,7 +8,8 @@ import pytest
 from conftest import Net
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from lifted import Converted
+from lifted import Converted, frames
+from onnx import TensorProto, helper
 from written_cells import Spelling, written
 
 from brnn_rt.tools.convert.lift import layer
@@ -105,3 +106,18 @@ def test_wide_layers_that_are_no_cell_cost_little_memory():
         assert tracemalloc.get_traced_memory()[1] < 20e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("backwards", [0, 1])
+def test_a_scan_is_lifted(backwards):
+    net, body = Net(), Net(prefix="body_")
+    h, x = body.input("h", [None, 4]), body.input("frame", [None, 3])
+    new = body.Tanh(body.Gemm(x, body.weights(3, 4), body.MatMul(h, body.weights(4, 4))))
+    graph = body.graph(new, body.Identity(new))
+    for value in graph.output:
+        value.type.CopyFrom(helper.make_tensor_type_proto(TensorProto.FLOAT, None))
+    inputs = net.input("state", ["B", 4]), net.input("x", ["T", "B", 3])
+    directions = {"scan_input_directions": [backwards], "scan_output_directions": [backwards]}
+    converted = Converted(net.model(*net.Scan(*inputs, body=graph, num_scan_inputs=1, outputs=2, **directions)))
+    assert (converted.layers, converted.reverses) == ("rnn" + "><"[backwards], False)
+    converted.assert_as_written({"state": frames(net, 2, 4), "x": frames(net, 6, 2, 3)})

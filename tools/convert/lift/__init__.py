@@ -16,7 +16,8 @@ __all__ = ["lift_cells", "repair_frozen_lengths"]
 
 
 def repair_frozen_lengths(program: Program) -> None:
-    repair_reshapes(program)
+    if _nodes(program, "reshape"):
+        repair_reshapes(program)
     rewrite(program, [FIXED_LENGTHS])
     program.notes = list(dict.fromkeys(program.notes))
 

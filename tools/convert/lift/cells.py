@@ -12,6 +12,8 @@ from ..program import Array
 from .terms import ONE, Activated, Activation, Leaf, NotACellError, Projection, Terms, uniform
 
 _LINEAR = Activation("affine", 1.0)
+# An input that is projected already holds at most the gates of both directions.
+_MAX_GATES = 8
 
 
 @dataclass(frozen=True)
@@ -182,6 +184,8 @@ def _affine_map(terms: Terms, rows: int, widths: dict[str, int]) -> tuple[dict[s
             raise NotACellError
         if isinstance(factor, Projection):
             matrix = factor.matrix
+        elif widths[leaf.name] > _MAX_GATES * rows:
+            raise NotACellError
         else:
             matrix = np.zeros((len(leaf.columns), widths[leaf.name]), np.float32)
             matrix[np.arange(len(matrix)), leaf.columns] = 1

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
+from itertools import compress
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from ..prune import running_order
 from ..shapes import Dim, Size
 from ..shapes.sizes import product
 from .layer import Sequence
+from .terms import NotACellError
 from .values import known_shape
 
 _STEPS, _BATCH = 5, 3
@@ -22,6 +25,8 @@ _STEPS, _BATCH = 5, 3
 _TOLERANCE = 1e-4
 _NUDGE, _SENSITIVITY = 1e-6, 100
 _HUGE = 1e30
+# A graph whose fixed sizes are larger than this is not checked, and so not lifted.
+_MAX_ELEMENTS = 1 << 27
 _INPUT_SCALE = 0.5
 
 
@@ -38,22 +43,28 @@ def agreeing(
     """
     sources = {sequence.name for sequence in sequences} | set(others)
     graph = _graph_from(editor, sources - editor.program.constants.keys(), [*replacements, *replacements.values()])
-    sampler = _Sampler(editor, sequences, steps)
-    feeds = {name: sampler.draw(name) for name in graph.inputs}
-    # Between them, the two runs take each step of each row and skip it.
-    flipped = {name: ~array for name, array in feeds.items() if array.dtype == bool and name in sources}
     agreed = dict(replacements)
     try:
+        sampler = _Sampler(editor, sequences, steps)
+        feeds = {name: sampler.draw(name) for name in graph.inputs}
+        # Between them, the two runs take each step of each row and skip it.
+        flipped = {name: ~array for name, array in feeds.items() if array.dtype == bool and name in sources}
         model = load_graph(editor.program, graph, [editor.fact(name).dtype for name in graph.inputs])
         for trial in [feeds, feeds | flipped] if flipped else [feeds]:
-            nudged = {name: x * (1 + _NUDGE) if x.dtype == np.float32 else x for name, x in trial.items()}
-            results, nearby = (list(model.run(inputs).values()) for inputs in (trial, nudged))
-            for name, old, new, near in zip(replacements, results, results[len(replacements) :], nearby, strict=False):
-                if not _close(old, new, near):
-                    agreed.pop(name, None)
-    except brnn_rt.Error:
+            agreed = {name: agreed[name] for name in _agreeing(model, trial, list(replacements)) if name in agreed}
+    except (brnn_rt.Error, NotACellError):
         return {}
     return agreed
+
+
+def _agreeing(model: brnn_rt.Model, feeds: dict[str, Array], names: list[str]) -> list[str]:
+    """The model gives the old value of each name, and then the new ones."""
+    results = list(model.run(feeds).values())
+    old, new = results[: len(names)], results[len(names) :]
+    if all(map(_close, old, new, old)):
+        return names
+    nudged = {name: x * (1 + _NUDGE) if x.dtype == np.float32 else x for name, x in feeds.items()}
+    return list(compress(names, map(_close, old, new, model.run(nudged).values())))
 
 
 def _close(old: Array, new: Array, near: Array) -> bool:
@@ -103,6 +114,8 @@ class _Sampler:
     def draw(self, name: str) -> Array:
         fact = self._editor.fact(name)
         shape = [self._size(dim) for dim in known_shape(self._editor, name)]
+        if min(shape, default=1) < 1 or math.prod(shape) > _MAX_ELEMENTS:
+            raise NotACellError
         if fact.values is not None and None not in fact.values:
             return np.array([self._size(dim) for dim in fact.values if dim is not None], fact.dtype).reshape(shape)
         if fact.dtype == "int64":

@@ -56,12 +56,11 @@ class StepFinder:
 
     def steps_from(self, state: str) -> list[Step]:
         """Every reading of what follows the state as a cell. An LSTM's gate, for one, also reads as a plain RNN."""
-        tracer = Tracer(self.editor, self._fillings)
         try:
-            matcher = Matcher(tracer.leaf(state), self.widths)
+            tracer = Tracer(self.editor, state, self._fillings)
         except NotACellError:
             return []
-        reached = tracer.follow(state, self._order)
+        matcher, reached = Matcher(tracer.state, self.widths), tracer.follow(self._order)
         values = {name: terms for name, terms in reached.items() if beneath_views(self.editor, name) == name}
         masks = {factor for terms in values.values() for factor in terms.factors() if isinstance(factor, Mask)}
         steps = _steps(matcher, {name: (terms, ZEROS) for name, terms in values.items()}, None, False)

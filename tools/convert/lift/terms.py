@@ -19,6 +19,7 @@ from ..program import Array
 # No cell is larger, and without a bound a chain of steps would multiply out to exponentially many terms.
 _MAX_TERMS = 24
 _MAX_FACTORS = 5
+_MAX_NESTING = 2
 
 
 class NotACellError(Exception):
@@ -59,6 +60,10 @@ class Activated:
     activation: Activation
     argument: Terms
     position: int = field(default_factory=count().__next__)
+
+    def __post_init__(self) -> None:
+        if _nesting(self.argument) >= _MAX_NESTING:
+            raise NotACellError
 
 
 Factor = Leaf | Mask | Projection | Activated
@@ -121,6 +126,13 @@ class Terms(dict[Monomial, Array]):
             (frozenset(parts[factor] for factor in monomial), value if value.size == 1 else value[taken])
             for monomial, value in self.items()
         )
+
+
+def _nesting(terms: Terms) -> int:
+    """How many activations deep the terms go."""
+    return max(
+        (1 + _nesting(factor.argument) for factor in terms.factors() if isinstance(factor, Activated)), default=0
+    )
 
 
 def _columns(factor: Factor, taken: slice) -> Factor:

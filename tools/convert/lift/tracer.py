@@ -21,18 +21,18 @@ _MAX_DEPTH = 12
 
 
 class Tracer:
-    def __init__(self, editor: Editor, fillings: Mapping[str, float | None]) -> None:
+    def __init__(self, editor: Editor, state: str, fillings: Mapping[str, float | None]) -> None:
         """`fillings` has the number that fills each of a nested graph's inputs, where one does."""
         self.editor, self._fillings = editor, fillings
-        self._reached: dict[str, Terms] = {}
+        self.state = self._leaf(state)
+        self._reached = {self.state.name: Terms.of(self.state)}
         self._traced: dict[str, Terms] = {}
 
-    def leaf(self, name: str) -> Leaf:
+    def _leaf(self, name: str) -> Leaf:
         return Leaf(beneath_views(self.editor, name), range(width(self.editor, name)))
 
-    def follow(self, state: str, order: Mapping[int, int]) -> dict[str, Terms]:
+    def follow(self, order: Mapping[int, int]) -> dict[str, Terms]:
         """All that is computed from the state, as far as a cell's arithmetic goes. `order` ranks the nodes by id."""
-        self._reached[state] = Terms.of(self.leaf(state))
         pending: list[tuple[int, Node]] = []
         queued: set[int] = set()
 
@@ -44,17 +44,17 @@ class Tracer:
                     if reader.op == "concat":
                         queue_readers(reader.outputs[0])
 
-        queue_readers(state)
+        queue_readers(self.state.name)
         while pending:
             _, node = heapq.heappop(pending)
             with suppress(NotACellError):
                 if node.op == "concat" or not _is_rows(self.editor, node.output(0)):
                     continue
-                self._reached[node.outputs[0]] = self._apply(node, self.linear)
+                self._reached[node.outputs[0]] = self._apply(node, self._linear)
                 queue_readers(node.outputs[0])
         return self._reached
 
-    def linear(self, name: str, depth: int = 0) -> Terms:
+    def _linear(self, name: str, depth: int = 0) -> Terms:
         """The value, traced back through linear nodes only."""
         if name in self._reached:
             return self._reached[name]
@@ -73,10 +73,10 @@ class Tracer:
         node = editor.producer(name)
         if node and depth < _MAX_DEPTH and node.op in ("dense", "binary", "slice", "cast", "tile", *RESHAPES):
             with suppress(NotACellError):
-                terms = self._apply(node, lambda operand: self.linear(operand, depth + 1))
+                terms = self._apply(node, lambda operand: self._linear(operand, depth + 1))
                 if _is_linear(terms, summed=node.attrs.get("fn") == "add"):
                     return terms
-        return Terms.of(self.leaf(name))
+        return Terms.of(self._leaf(name))
 
     def _mask(self, name: str) -> Terms:
         inverted = False
@@ -114,18 +114,17 @@ class Tracer:
     def _dense(self, node: Node, operand: Callable[[str], Terms]) -> Terms:
         editor, (x, weights) = self.editor, node.inputs[:2]
         matrix = editor.array(weights)
-        if matrix is None or matrix.ndim != 2 or node.input(2):
+        if matrix is None or matrix.shape[1:] != (width(editor, x),) or node.input(2):
             raise NotACellError
         joined = editor.producer(x, "concat")
         side_by_side = joined and joined.attrs["axis"] in (-1, (editor.fact(x).rank or 0) - 1)
         total, start = Terms(), 0
         for part in joined.inputs if joined and side_by_side else [x]:
             terms = operand(part)
-            if part not in self._reached and not self._is_whole_leaf(terms):
-                terms = Terms.of(self.leaf(part))
+            if part not in self._reached:
+                terms = terms if self._is_whole_leaf(terms) else Terms.of(self._leaf(part))
             # Only the reset gate comes between a state and its matrix. Anything else begins the next step.
-            leaves = [Terms.of(factor) for factor in terms.factors() if isinstance(factor, Leaf)]
-            if len(terms) != 1 or not any(map(self._is_whole_leaf, leaves)):
+            elif len(terms) != 1 or self.state not in terms.factors():
                 raise NotACellError
             total += Terms.of(Projection(terms, matrix[:, start : start + width(editor, part)]))
             start += width(editor, part)
@@ -133,7 +132,7 @@ class Tracer:
 
     def _is_whole_leaf(self, terms: Terms) -> bool:
         leaf = terms.lone_factor()
-        return isinstance(leaf, Leaf) and leaf == self.leaf(leaf.name)
+        return isinstance(leaf, Leaf) and leaf == self._leaf(leaf.name)
 
     def _columns_taken(self, node: Node) -> slice:
         taken = one_axis_slice(self.editor, node)

@@ -92,16 +92,18 @@ def _chain(finder: StepFinder, first: _Placed) -> list[_Placed]:
 def _lift(editor: Editor, chain: list[_Placed]) -> dict[str, str]:
     """Exporters fold a first step from zeros into something else, so that step is recognised by its results."""
     first = chain[0]
-    strides = [1, -1] if len(chain) == 1 else [chain[1].position - first.position]
     length = first.x.length(editor)
-    for stride in strides:
-        before = first.position - stride
-        if before >= 0 and (not isinstance(length, int) or before < length):
-            with suppress(NotACellError):
-                return _lift_steps(editor, chain, stride, from_zeros=True)
     if len(chain) == 1:
-        raise NotACellError
-    return _lift_steps(editor, chain, strides[0], from_zeros=False)
+        # Most single steps are one gate of some other cell, and checking them all would take quadratic time.
+        if length != 2:
+            raise NotACellError
+        return _lift_steps(editor, chain, 1 if first.position else -1, from_zeros=True)
+    stride = chain[1].position - first.position
+    before = first.position - stride
+    if before >= 0 and (not isinstance(length, int) or before < length):
+        with suppress(NotACellError):
+            return _lift_steps(editor, chain, stride, from_zeros=True)
+    return _lift_steps(editor, chain, stride, from_zeros=False)
 
 
 def _lift_steps(editor: Editor, chain: list[_Placed], stride: int, from_zeros: bool) -> dict[str, str]:
