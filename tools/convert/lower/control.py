@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from ..program import Graph
-from ..shapes import Fact, either
+from ..shapes import MAX_LOOPS_FOLLOWED, Fact, either
 from .call import Call, Items, Result, Slices, Tensor, UnsupportedError, Value, lowers
 from .elementwise import ACTIVATIONS
 from .scope import Scope
@@ -85,10 +85,12 @@ def _loop(call: Call, limits: list[str], initial: list[Value], lower_body: Body)
     b = call.builder
     lists = [at for at, value in enumerate(initial) if isinstance(value, Items) and not value.tensors]
     carried = {at: call.scope.tensor(value) for at, value in enumerate(initial) if at not in lists}
-    facts = {at: Fact(b.fact(tensor.name).dtype, b.shape(tensor.name)) for at, tensor in carried.items()}
+    followed = call.scope.loops_around < MAX_LOOPS_FOLLOWED
+    facts = {at: Fact(b.fact(x.name).dtype, b.shape(x.name) if followed else None) for at, x in carried.items()}
     # The body is lowered for the shapes that it starts with, and again with less known if a trip changes them.
     while True:
         scope = call.scope.nested()
+        scope.loops_around += 1
         trip, running = (Tensor(scope.new_input(Fact(kind, ())), np.dtype(kind)) for kind in ("int64", "bool"))
         inputs = {at: Tensor(scope.new_input(facts[at]), tensor.dtype) for at, tensor in carried.items()}
         arguments: list[Value] = [inputs.get(at) or Items([], continues=True) for at in range(len(initial))]

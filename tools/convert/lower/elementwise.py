@@ -149,11 +149,15 @@ def _erfc(call: Call) -> Result:
     return b.binary("add", b.unary("erf", b.unary("neg", call.input(0))), 1)
 
 
-@lowers("Expm1")
-def _expm1(call: Call) -> Result:
-    """This form does not cancel near zero."""
+@lowers("Expm1", "Sinh", "Cosh")
+def _exponential(call: Call) -> Result:
+    """exp(x) - 1 is tanh(x / 2) (exp(x) + 1) and sinh(x) is tanh(x) cosh(x), which do not cancel near zero."""
     b, x = call.builder, call.input(0)
-    return b.binary("mul", b.unary("tanh", b.binary("mul", x, 0.5)), b.binary("add", b.unary("exp", x), 1))
+    grown = b.unary("exp", x)
+    if call.op == "Expm1":
+        return b.binary("mul", b.unary("tanh", b.binary("mul", x, 0.5)), b.binary("add", grown, 1))
+    cosh = b.binary("mul", b.binary("add", grown, b.unary("exp", b.unary("neg", x))), 0.5)
+    return cosh if call.op == "Cosh" else b.binary("mul", b.unary("tanh", x), cosh)
 
 
 @lowers("Log1p")

@@ -83,6 +83,7 @@ class Scope:
         self.values: dict[str, Value] = {}
         # A function's attributes, as its caller set them.
         self.attributes: Mapping[str, onnx.AttributeProto] = parent.attributes if parent else {}
+        self.loops_around: int = parent.loops_around if parent else 0
         self.used: set[str] = set()
         self.readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
         self._parent = parent
@@ -145,6 +146,7 @@ class Scope:
     def call_function(self, call: Call, function: onnx.FunctionProto) -> list[Result]:
         scope = Scope(self.conversion, self.builder, self.opsets | opset_versions(function.opset_import), None)
         scope.attributes = {attribute.name: attribute for attribute in function.attribute_proto} | call.attributes
+        scope.loops_around = self.loops_around
         call.has_no_effect(*call.attributes)
         scope.values = {name: call.value(index) for index, name in enumerate(function.input) if call.has(index)}
         absent = set(function.input) - scope.values.keys()

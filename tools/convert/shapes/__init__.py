@@ -16,6 +16,7 @@ from .sizes import Dim, Shape, Size, never_negative, static
 from .values import output_values
 
 __all__ = [
+    "MAX_LOOPS_FOLLOWED",
     "Dim",
     "Fact",
     "Facts",
@@ -33,7 +34,7 @@ __all__ = [
 
 _MAX_INPUTS = 11
 # Each level of loops multiplies the work of finding the shapes that stay the same from trip to trip.
-_MAX_LOOPS_FOLLOWED = 3
+MAX_LOOPS_FOLLOWED = 3
 
 
 class Facts(dict[str, Fact]):
@@ -122,7 +123,7 @@ def _loop_depth(graph: Graph) -> int:
 def _settle_loop(program: Program, node: Node, facts: Mapping[str, Fact]) -> tuple[list[Fact], list[Fact]]:
     """Widens the carried values' facts until a trip keeps them. Gives the body's inputs and outputs."""
     body, end = node.attrs["body"], 2 + node.attrs["carried"]
-    followed = _loop_depth(body) < _MAX_LOOPS_FOLLOWED
+    followed = _loop_depth(body) < MAX_LOOPS_FOLLOWED
     carried = [Fact(facts[name].dtype, facts[name].shape if followed else None) for name in node.inputs[2:end]]
     while True:
         inputs = [Fact("int64", ()), Fact("bool", ()), *carried, *(facts[name] for name in node.inputs[end:])]
