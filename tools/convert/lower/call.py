@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import onnx
@@ -62,13 +62,14 @@ Value = Tensor | Items | Slices | Array
 # A bare name has the type of the node's first input, if the core's type allows.
 Result = Value | str
 Lowering = Callable[["Call"], Result | list[Result]]
+_SomeLowering = TypeVar("_SomeLowering", bound=Lowering)
 
 LOWERINGS: dict[str, Lowering] = {}
 _REQUIRED: Any = object()
 
 
-def lowers(*operators: str) -> Callable[[Lowering], Lowering]:
-    def register(lowering: Lowering) -> Lowering:
+def lowers(*operators: str) -> Callable[[_SomeLowering], _SomeLowering]:
+    def register(lowering: _SomeLowering) -> _SomeLowering:
         LOWERINGS.update(dict.fromkeys(operators, lowering))
         return lowering
 
