@@ -64,6 +64,20 @@ def test_lengths_with_declared_sizes(rows, length):
     assert_rows_as_alone(load(reader(rows, length)), [30, 7, 12])
 
 
+@pytest.mark.parametrize("length", ["T", 9])
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_the_last_step_is_each_rows_own(length, is_shared):
+    def build(length):
+        net = Net()
+        y = net.torch_layer("LSTM", net.input("x", [length, "B", 3]), 3, 4)
+        last = net.Gather(y, -1)
+        return net.model(last=net.Add(last, net.ReduceMax(y, axes=[0], keepdims=0)) if is_shared else last)
+
+    x, lengths = noise(9, 3, 3), [9, 2, 5]
+    want = [run_onnxruntime(build("T"), {"x": x[:n, [row]]})[0][0] for row, n in enumerate(lengths)]
+    assert_close(load(build(length)).run({"x": x}, lengths=lengths)["last"], want)
+
+
 def test_a_lengths_input_and_initial_states():
     net = Net()
     inputs = net.input("x", ["T", "B", 3]), net.input("n", ["B"], np.int32), net.input("h0", [2, "B", 4])

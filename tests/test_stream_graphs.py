@@ -11,6 +11,10 @@ from stream_support import cut, load, noise, stream_all
 
 import brnn_rt
 from brnn_rt._stream import run_streamed
+from brnn_rt.tools.convert import build_program
+from brnn_rt.tools.convert.program import Port
+from brnn_rt.tools.convert.time import plan_time
+from brnn_rt.tools.convert.writer import serialise
 
 CHANNELS = 4
 TO_THE_END = 2**63 - 1
@@ -159,6 +163,50 @@ def test_frames_stacked_by_a_reshape():
     x, stream = noise(2, 22, 3), model.stream(2, 0)
     assert stream.stride == 2
     assert_close(stream_all(stream, x, [3, 3, 5]), model(x))
+
+
+def test_an_output_cut_to_the_length_of_the_input():
+    def decoder(net, x):
+        y = net.ConvTranspose(x, net.weights(CHANNELS, CHANNELS, 4), strides=[2])
+        return net.Slice(y, [0], net.Shape("x", start=2), [2])
+
+    encoder = Bounded("conv", 4, 2, 2, 2, 0)
+    model = load(chain(encoder, lambda net, x: layer(net, x, "forward"), decoder))
+    for x in noise(1, CHANNELS, 20), noise(1, CHANNELS, 21):
+        assert_close(stream_all(model.stream(2, 0), x, [3, 3, 5]), model(x))
+
+
+@pytest.mark.parametrize("direction", ["forward", "bidirectional"])
+@pytest.mark.parametrize("masked_output", ["zero", "previous"])
+def test_masked_steps_across_chunk_borders(direction, masked_output):
+    net, count = Net(), 1 + (direction == "bidirectional")
+    x, h0 = net.input("x", ["T", "B", 3]), noise(count, 1, 4)
+    program = build_program(net.model(y=net.recurrent("GRU", x, 3, 4, direction=direction)))
+    program.inputs.append(Port("mask", "bool", ["T", "B"]))
+    program.graph.inputs.append("mask")
+    program.constants["h0"] = h0
+    (node,) = program.graph.nodes
+    node.inputs = [*node.inputs[:4], "", "h0", "", node.input(7), "mask"]
+    node.attrs["masked_output"] = masked_output
+    plan_time(program)
+    model = brnn_rt.load(serialise(program))
+    feeds = {"x": noise(17, 6, 3), "mask": noise(17, 6) > 0.3}
+    stream = model.stream(2, 0 if count == 1 else 99)
+    assert_close(run_streamed(stream, feeds, 3)["y"], model.run(feeds)["y"])
+
+
+@pytest.mark.parametrize("use", ["layer", "mask"])
+def test_a_lengths_input_is_filled_in(use):
+    net = Net()
+    x, lengths = net.input("x", ["T", "B", 3]), net.input("lengths", ["B"], np.int32)
+    y = net.torch_layer("LSTM", x, 3, 4, *[lengths] * (use == "layer"))
+    if use == "mask":
+        steps = net.Unsqueeze(net.Range(0, net.Gather(net.Shape(x), 0), 1), [1])
+        y = net.Mul(y, net.Unsqueeze(net.Cast(net.Less(steps, net.Cast(lengths, to=7)), to=1), [2]))
+    model, x = load(net.model(y=y)), noise(11, 2, 3)
+    assert_close(stream_all(model.stream(3, 99), x, [4, 4]), model(x, [11, 11]))
+    with pytest.raises(brnn_rt.InputError, match="rows of a stream are equally long"):
+        model.stream().push(x, [11, 5])
 
 
 def test_a_model_of_one_declared_length_streams_any():

@@ -11,13 +11,13 @@ import brnn_rt
 from ..program import Program
 from ..reader import deserialise
 from ..writer import serialise
-from .axes import AxisFinder, TimeAxis, TimeAxisError, ancestors, layers_along, trace_along
+from .axes import AxisFinder, TimeAxis, TimeAxisError, layers_along, trace_along
 from .check import check_plan
 from .grid import CannotStreamError, Kind
-from .layer_rules import C0, H0, LENGTHS
 from .plan import PlanWriter
 from .probe import Probe, Prober
 from .rewrite import fill_in_lengths, inline_branches
+from .roles import lengths_inputs, state_inputs
 from .rows import plan_rows
 from .stages import Cutter
 from .trace import Trace
@@ -69,18 +69,6 @@ def _probe(program: Program) -> tuple[Prober, Probe]:
     return prober, probe
 
 
-def _inputs_feeding(trace: Trace, places: tuple[int, ...], kind: str) -> list[int]:
-    """The inputs without time, of one kind of number, from which these inputs of the layers are computed."""
-    names = [node.input(place) for node in layers_along(trace) for place in places]
-    direct = [node for node in trace.graph.nodes if node.op != "shape" and trace.kind(node) is Kind.FIXED]
-    read = {*names, *(name for node in ancestors(direct, names) for name in node.inputs)}
-    return [
-        index
-        for index, name in enumerate(trace.graph.inputs)
-        if name in read and trace.is_fixed(name) and trace.values[name].dtype.kind == kind
-    ]
-
-
 def _has_frozen_rows(program: Program, time: dict[str, Any]) -> bool:
     """Whether the batch size or the length is declared, and every other size too."""
     dims = [
@@ -108,12 +96,13 @@ def _find_axes(program: Program, wanted: TimeAxis, time: dict[str, Any]) -> Trac
     for index, axis in axes:
         time["inputs"][index] |= {"time_axis": axis, "role": "frames"}
     for name, facts in zip([*trace.graph.inputs, *trace.graph.outputs], time["inputs"] + time["outputs"], strict=True):
-        facts["batch_axis"] = next(iter(rows.grown_axes(name)), None) if rows else None
+        axes_of_rows = set(rows.grown_axes(name) if rows else ()).difference(trace.grown_axes(name))
+        facts["batch_axis"] = min(axes_of_rows, default=None)
     if _has_frozen_rows(program, time) and (graph := plan_rows(program, trace, rows)):
         time["rows"] = graph
-    for index in _inputs_feeding(trace, (H0, C0), "f"):
+    for index in state_inputs(trace):
         time["inputs"][index]["role"] = "state"
-    if lengths := _inputs_feeding(trace, (LENGTHS,), "i"):
+    if lengths := lengths_inputs(trace):
         for index in lengths:
             time["inputs"][index]["role"] = "lengths"
         prober = Prober(program, fill_in_lengths(program, prober.graph, lengths, axes[0]))
@@ -137,7 +126,7 @@ def _plan_stream(program: Program, trace: Trace, time: dict[str, Any]) -> dict[s
     outputs = [name for name in trace.graph.outputs if trace.plain_span(name)]
     for name, port in zip(trace.graph.outputs, program.outputs, strict=True):
         if not outputs and trace.grown_axes(name):
-            raise CannotStreamError(f"the frames of output '{port.name}' do not follow its input's at a steady stride")
+            raise CannotStreamError(f"the frames of output '{port.name}' do not lie along one axis at a steady stride")
     if not outputs:
         raise CannotStreamError("none of its outputs has a time axis")
     cutter = Cutter(program, trace, outputs)

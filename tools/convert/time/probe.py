@@ -137,7 +137,12 @@ class Prober:
             if node.op in ("dense", "recurrent") and node.inputs[1] in self._program.constants
         ]
         height = (self._program.metadata.get("image") or {}).get("height") or 1
-        sizes = sorted({*_USUAL_SIZES, height, *(weight.shape[-1] for weight in weights[:2])})
+        # An exporter may have frozen its example's length in a reshape.
+        read = [name for node in self.graph.nodes if node.op in ("reshape", "concat") for name in node.inputs]
+        targets = [array for name in read if (array := self._program.constants.get(name)) is not None]
+        found = [size for array in targets if array.dtype.kind == "i" and array.size <= 8 for size in array.flat]
+        frozen = list(dict.fromkeys(int(size) for size in found if size > 0))[:6]
+        sizes = sorted({*_USUAL_SIZES, height, *frozen, *(weight.shape[-1] for weight in weights[:2])})
         start = (0,) * len(self.free_axes)
         pending, seen = [(1, start)], {start}
         while pending:

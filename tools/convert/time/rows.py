@@ -9,10 +9,11 @@ import brnn_rt
 from ..evaluate import load_graph
 from ..program import Array, Graph, Node, Program
 from ..shapes import core_dtype
+from .axes import layers_along
 from .grid import Kind
-from .layer_rules import C0, H0, LENGTHS, frozen_axes
+from .layer_rules import C0, H0, KEEP, LENGTHS, frozen_axes
 from .layout_rules import slice_places
-from .probe import LIMITS
+from .probe import LIMITS, time_axis_of
 from .rewrite import TO_THE_END, NodeList, pruned, with_inputs, with_narrow_constants
 from .trace import Trace
 
@@ -34,6 +35,8 @@ class _RowThaw:
         output = node.outputs[0]
         if node.op == "recurrent":
             return self._layer(node)
+        if node.op == "gather" and self._takes_last_frame(node):
+            return with_inputs(node, {1: self._result.constant(np.full_like(self._time.values[node.inputs[1]], -1))})
         if not any(trace.spans.get(output) and trace.spans.get(node.inputs[0]) for trace in self._traces):
             return self._narrowed(node)
         if node.op == "reshape" and len(self._time.spans.get(output, ())) < 2:
@@ -52,6 +55,13 @@ class _RowThaw:
             return with_inputs(node, {2: self._result.constant(ends)})
         return self._narrowed(node)
 
+    def _takes_last_frame(self, node: Node) -> bool:
+        site, span = self._time.site(node), self._time.plain_span(node.inputs[0])
+        is_constant = node.inputs[1] in self._result.program.constants
+        return bool(
+            span and span.axis == site.axis() and is_constant and site.integers(1) == [site.shape()[span.axis] - 1]
+        )
+
     def _narrowed(self, node: Node) -> Node:
         changes: dict[int, list[int]] = {}
         for trace in self._traces:
@@ -66,8 +76,23 @@ class _RowThaw:
         states = [place for place in (H0, C0) if node.input(place) in constants]
         same = [place for place in states if np.ptp(constants[node.inputs[place]], axis=1).max() == 0]
         thawed = with_narrow_constants(self._result, node, {place: [1] for place in same})
+        if node.input(KEEP) in constants and node in layers_along(self._time):
+            thawed = with_inputs(thawed, {KEEP: self._kept_steps(node)})
         is_full = node.input(LENGTHS) in constants and self._time.kind(node) is Kind.RECURRENT
         return with_inputs(thawed, {LENGTHS: ""}) if is_full else thawed
+
+    def _kept_steps(self, node: Node) -> str:
+        """A bound near the end is counted from the end."""
+        axis, bounds = time_axis_of(node), self._time.values[node.inputs[KEEP]]
+        length = self._time.values[node.inputs[0]].shape[axis]
+        is_late = (2 * bounds > length).astype(np.int64)
+        return self._linear(node.inputs[0], axis, is_late, bounds - is_late * length)
+
+    def _linear(self, source: str, axis: int, factors: Array, offsets: Array) -> str:
+        """factors * source.shape[axis] + offsets"""
+        size = self._result.add("shape", [source], start=axis, end=axis + 1)
+        scaled = self._result.add("binary", [size, self._result.constant(factors)], fn="mul")
+        return self._result.add("binary", [scaled, self._result.constant(offsets)], fn="add")
 
     def _shape(self, name: str) -> str:
         """Time takes what is left, and rows are counted on the input."""
@@ -81,15 +106,13 @@ class _RowThaw:
         if not self._rows or not per_row.any():
             return self._result.constant(shape)
         source = next(name for name in self._rows.graph.inputs if name in self._rows.spans)
-        axis = self._rows.spans[source][0].axis
-        count = self._result.add("shape", [source], start=axis, end=axis + 1)
-        sizes = self._result.add("binary", [count, self._result.constant(per_row)], fn="mul")
-        return self._result.add("binary", [sizes, self._result.constant(shape)], fn="add")
+        return self._linear(source, self._rows.spans[source][0].axis, per_row, shape)
 
 
 def plan_rows(program: Program, time: Trace, rows: Trace | None) -> Graph | None:
     """None if the graph cannot follow other sizes."""
-    if any(time.kind(node) is Kind.PINNED for node in time.graph.nodes):
+    is_folded = any(not span.is_plain for name in time.graph.outputs for span in time.spans.get(name, ()))
+    if is_folded or any(time.kind(node) is Kind.PINNED for node in time.graph.nodes):
         return None
     graph = _RowThaw(program, time, rows).graph()
     dtypes = [core_dtype(port.dtype) for port in program.inputs]

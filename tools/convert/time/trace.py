@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import reduce
+from math import lcm
 
 import numpy as np
 
 from ..program import Graph, Node, Program
 from . import layout_rules
-from .grid import Kind, Relation, Span, Spans
+from .grid import Kind, Reach, Relation, Span, Spans
 from .layer_rules import LENGTHS
 from .probe import Axis, Probe
 from .site import RULES, UNKNOWN, Mask, Site
@@ -27,6 +29,7 @@ class Trace:
         self.spans: dict[str, Spans] = {}
         self.sizes: dict[str, Mask] = {}
         self._program = program
+        self._producers = {name: node for node in graph.nodes for name in node.outputs}
         self.longer = longer
         for index, axis in axes:
             self.spans[graph.inputs[index]] = (Span(axis),)
@@ -67,6 +70,7 @@ class Trace:
             self.sizes |= changing
             return Relation(Kind.SIZE if changing else Kind.FIXED)
         relation = RULES[node.op](self.site(node)) if is_timed and node.op in RULES else UNKNOWN
+        relation = self._as_crop(node) or relation
         found = dict(zip(node.outputs, relation.outputs, strict=False))
         for name in outputs:
             self.spans[name] = found.get(name, ())
@@ -77,6 +81,24 @@ class Trace:
             return Relation(Kind.GLOBAL)
         return relation
 
+    def _as_crop(self, node: Node) -> Relation | None:
+        """A slice that cuts frames to the number that another value has, as after a transposed convolution."""
+        span = self.plain_span(node.inputs[0]) if node.op == "slice" else None
+        if span is None or [name for name in node.inputs if name in self.sizes] != node.inputs[2:3]:
+            return None
+        site, measured = self.site(node), node.inputs[2]
+        while (producer := self._producers[measured]).op in ("gather", "slice", "squeeze", "unsqueeze", "reshape"):
+            measured = producer.inputs[0]
+        other = self.plain_span(producer.inputs[0]) if producer.op == "shape" else None
+        steps = site.integers(4) if node.input(4) else [1]
+        if other is None or (layout_rules.slice_places(site), site.integers(1), steps) != ([span.axis], [0], [1]):
+            return None
+        period = range(self.samples, self.samples + lcm(span.grid.divisor, other.grid.divisor))
+        is_cut = all(other.grid.length(samples) <= span.grid.length(samples) for samples in period)
+        is_same_rate = span.grid.factor * other.grid.divisor == other.grid.factor * span.grid.divisor
+        cropped = (replace(span, grid=other.grid),)
+        return Relation(Kind.BOUNDED, (cropped,), Reach(0, 1, 0)) if is_cut and is_same_rate else None
+
     def _reads_whole_sequence(self, node: Node, relation: Relation) -> bool:
         """Whether the node uses the length, or a summary of the frames, in a way that no rewriting removes."""
         sized = [index for index, name in enumerate(node.inputs) if name in self.sizes]
@@ -84,7 +106,7 @@ class Trace:
             changing = self.sizes[node.inputs[1]]
             place = self.spans[node.outputs[0]][0].axis - self.values[node.outputs[0]].ndim
             sized = [] if np.flatnonzero(changing).tolist() == [changing.size + place] else sized
-        if relation.kind is Kind.RECURRENT and sized == [LENGTHS]:
+        if (relation.kind, sized) == (Kind.RECURRENT, [LENGTHS]) or self._as_crop(node):
             sized = []
         return bool(sized) or any(self.spans.get(name) == () for name in node.inputs)
 
