@@ -78,6 +78,19 @@ def test_the_last_step_is_each_rows_own(length, is_shared):
     assert_close(load(build(length)).run({"x": x}, lengths=lengths)["last"], want)
 
 
+def test_rows_through_a_loop_that_is_no_cell():
+    net, body = Net(), Net(prefix="body")
+    x = net.input("x", ["T", "B", 3])
+    step, condition = body.input("step", [], np.int64), body.input("go", [], bool)
+    largest = body.Max(body.input("so_far", ["B", 3]), body.Gather(x, step))
+    graph = body.graph(body.Identity(condition), largest, body.Neg(largest))
+    last, each = net.Loop(net.Gather(net.Shape(x), 0), None, net.Gather(x, 0), body=graph, outputs=2)
+    frames, lengths = noise(6, 3, 3), [6, 2, 4]
+    got = load(net.model(last=last, each=each)).run({"x": frames}, lengths=lengths)
+    assert_close(got["last"], [frames[:n, row].max(0) for row, n in enumerate(lengths)])
+    assert_close(got["each"], -np.maximum.accumulate(frames) * (np.arange(6)[:, None] < lengths)[..., None])
+
+
 def test_a_lengths_input_and_initial_states():
     net = Net()
     inputs = net.input("x", ["T", "B", 3]), net.input("n", ["B"], np.int32), net.input("h0", [2, "B", 4])

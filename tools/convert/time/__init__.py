@@ -82,7 +82,7 @@ def _has_frozen_rows(program: Program, time: dict[str, Any]) -> bool:
 def _find_axes(program: Program, wanted: TimeAxis, time: dict[str, Any]) -> Trace:
     prober, probe = _probe(program)
     time["probe_shapes"] = probe.shapes
-    if wanted is None and not any(node.op == "recurrent" for node in prober.graph.nodes):
+    if wanted is None and not any(node.op in ("recurrent", "loop") for node in prober.graph.nodes):
         raise CannotStreamError("it has no recurrent layer to show which axis is time; give time_axis")
     finder = AxisFinder(program, prober, probe)
     axes = finder.time_axes(wanted)

@@ -59,6 +59,16 @@ def _may_be_time(trace: Trace) -> bool:
     )
 
 
+def _sets_loop_trips(trace: Trace) -> bool:
+    """A cell that was not lifted is still a loop over time."""
+    return any(
+        node.input(0) in trace.sizes
+        or any(0 in trace.grown_axes(name) for name in node.outputs[node.attrs["carried"] :])
+        for node in trace.graph.nodes
+        if node.op == "loop"
+    )
+
+
 def _landmarks(trace: Trace) -> set[object]:
     """Axes of two inputs are the same axis if they meet in a value."""
     return {(name, span.axis) for name, spans in trace.spans.items() for span in spans}
@@ -80,18 +90,22 @@ class AxisFinder:
         if wanted is not None:
             return self._with_partners(self._named_axis(self._program.inputs[0].name, wanted))
         ranks = {axis: self._rank(axis) for axis, trace in self._traces.items() if _may_be_time(trace)}
+        looped = [axis for axis, trace in self._traces.items() if axis in self._free and _sets_loop_trips(trace)]
+        if not ranks and looped:
+            return self._with_partners(looped[0])
         if not ranks:
-            raise CannotStreamError("no recurrent layer steps along an axis of its inputs")
+            raise CannotStreamError("no recurrent layer steps along an axis of its inputs; time_axis can name one")
         return self._with_partners(max(ranks, key=ranks.__getitem__))
 
     def rows(self, time: Trace, time_axes: list[Axis]) -> Trace | None:
         """Follows the inputs' axes of rows, if there can be several."""
-        layers = layers_along(time)
+        layers, first_other = layers_along(time), int(time_axes[0][1] == 0)
         for axis, trace in self._traces.items():
             if axis in time_axes or axis[0] != time_axes[0][0]:
                 continue
-            has_rows = layers[-1] in layers_along(trace, is_time=False) if layers else axis[1] == 0
+            has_rows = layers[-1] in layers_along(trace, is_time=False) if layers else axis[1] == first_other
             has_rows = has_rows and all(span.grid == Grid() for spans in trace.spans.values() for span in spans)
+            has_rows = has_rows and (bool(layers) or axis[1] == 0 or axis in self._free)
             if axis in self._free and layers:
                 longer = self._prober.doubled(self._probe, self._with_partners(axis))
                 has_rows = longer is not None and self._prober.rows(longer) != self._prober.rows(self._probe)
