@@ -165,9 +165,9 @@ def _scan(call: Call) -> list[Result]:
         return [np.array(True), *scope.lower_graph(body, _bind(body, [*carried, *steps]))]
 
     trips = b.reshape(b.size(sequences[0].name, 0), [])
-    for x in sequences[1:]:
-        agrees = b.binary("equal", b.size(x.name, 0), trips)
-        x.name = b.add("require", [x.name, agrees], message="the sequences of a Scan must be of one length")
+    for other in sequences[1:]:
+        agrees = b.binary("equal", b.size(other.name, 0), trips)
+        other.name = b.add("require", [other.name, agrees], message="the sequences of a Scan must be of one length")
     outputs = _loop(call, [trips, ""], [call.value(index) for index in range(states)], lower_body)
     for index, (axis, backward) in enumerate(settings("output", len(outputs) - states), states):
         y = call.scope.tensor(outputs[index])
