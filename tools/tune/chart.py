@@ -22,7 +22,7 @@ def draw(trials: Sequence[Trial], chosen: Trial | None, least_agreement: float, 
         groups.setdefault((trial.precision, scheme_of(trial.window)), []).append(trial)
     for axes, field, label in (
         (by_latency, "latency_steps", "latency, steps"),
-        (by_cost, "cost", "time, in whole runs"),
+        (by_cost, "cost", "cost, in whole runs"),
     ):
         for (precision, scheme), group in groups.items():
             places = [getattr(trial, field) for trial in group], [trial.agreement for trial in group]

@@ -93,7 +93,7 @@ def tune(
     else:
         print(f"{len(trials)} settings on {len(files)} file{'s' * (len(files) > 1)}.", end=" ")
         print(f"Agreement is {_MEASURES[sweep.measure]}.")
-        print(f"Cost is the time in whole runs. The best at each latency:\n\n{_table(loaded, trials, chosen)}\n")
+        print(f"Cost is processor time, in whole runs. The best at each latency:\n\n{_table(loaded, trials, chosen)}\n")
         print(_verdict(loaded, trials, chosen, min_agreement, sweep.longest_steps))
     if chart:
         from .chart import draw

@@ -27,7 +27,7 @@ class Trial:
     latency_steps: int
     latency_samples: int
     agreement: float
-    # The time, as a multiple of the whole runs'.
+    # Processor time, which other programs do not disturb, as a multiple of that of the whole runs.
     cost: float
 
 
@@ -62,12 +62,12 @@ class Sweep:
             for index, (model, window) in enumerate(settings):
                 with naming(file):
                     stream = window.open(model, feeds)
-                    start = time.perf_counter()
+                    start = time.process_time()
                     # A chunk at a time, as a live source gives it.
                     got = run_streamed(
                         stream, {name: feeds[name] for name in stream.inputs}, window.chunk * stream.stride
                     )
-                    seconds[index] += time.perf_counter() - start
+                    seconds[index] += time.process_time() - start
                     differences[index] = pool([differences[index], compare_outputs(model, got, whole)])
                 latencies[window] = (stream.latency_steps, stream.latency_samples)
                 show((done + (index + 1) / len(settings)) / len(self._files))
@@ -81,9 +81,9 @@ class Sweep:
         with naming(file):
             # The first run pays for cold caches and new memory.
             self._model.run(feeds)
-            start = time.perf_counter()
+            start = time.process_time()
             outputs = self._model.run(feeds)
-        return feeds, outputs, time.perf_counter() - start
+        return feeds, outputs, time.process_time() - start
 
     def _steps(self, feeds: Arrays) -> int:
         name = main_input(self._model)
