@@ -95,3 +95,23 @@ def test_traced_steps_never_drop_the_rest_of_a_longer_input():
     model = Converted(Case(FIXTURES / "exports/torch_traced_cells").model).model
     with pytest.raises(brnn_rt.InputError, match="axis 1 of input 'x' must have length 7"):
         model(np.zeros((2, 9, 5), np.float32))
+
+
+def test_a_frozen_length_is_repaired_through_attention_heads():
+    def split_heads(net, y, steps):
+        batch = net.Gather(net.Shape(y), [1])
+        rows = net.Reshape(y, net.Concat(steps, net.Mul(batch, 2), [4], axis=0))
+        rows = net.Transpose(rows, perm=[1, 0, 2])
+        return net.Reshape(rows, net.Concat(batch, [2], net.Gather(net.Shape(rows), [1]), [4], axis=0))
+
+    converted = Converted(build([0, 0, 8], lambda net, y: split_heads(net, y, [EXAMPLE])))
+    free = build([0, 0, 8], lambda net, y: split_heads(net, y, net.Gather(net.Shape(y), [0])))
+    for steps in (1, 2 * EXAMPLE):
+        assert_close(converted.model(feeds(steps)["x"]), run_onnxruntime(free, feeds(steps))[0])
+
+
+def test_one_sequence_cut_into_halves_is_kept():
+    net = Net()
+    y = net.torch_layer("GRU", net.input("x", ["T", 1, 3]), 3, 4)
+    converted = Converted(net.model(net.Reshape(net.Tanh(y), [2, -1, 8])))
+    converted.assert_as_written({"x": frames(net, 6, 1, 3)})

@@ -11,6 +11,7 @@ from .pairs import PAIRS
 from .projections import PROJECTIONS
 from .reversals import REVERSALS
 from .unrolled import unrolled_pass
+from .values import most_uses_of_a_matrix
 
 __all__ = ["lift_cells", "repair_frozen_lengths"]
 
@@ -23,10 +24,11 @@ def repair_frozen_lengths(program: Program) -> None:
 
 
 def lift_cells(program: Program) -> None:
-    if _nodes(program, "loop") or _reuses_weights(program):
+    if _nodes(program, "loop") or most_uses_of_a_matrix(program, _nodes(program, "dense")) > 1:
         rewrite(program, [LOOPS, unrolled_pass()])
-    for lifts in (REVERSALS, PROJECTIONS, PAIRS):
-        if any(node.attrs["direction"] != "bidirectional" for node in _nodes(program, "recurrent")):
+    one_way = any(node.attrs["direction"] != "bidirectional" for node in _nodes(program, "recurrent"))
+    if one_way or _nodes(program, "reverse_sequence"):
+        for lifts in (REVERSALS, PROJECTIONS, PAIRS):
             rewrite(program, [lifts])
     repeats = Counter(program.notes)
     program.notes = [note if count == 1 else f"{note[:-1]} ({count} times)." for note, count in repeats.items()]
@@ -34,9 +36,3 @@ def lift_cells(program: Program) -> None:
 
 def _nodes(program: Program, op: str) -> list[Node]:
     return [node for graph in program.graph.walk() for node in graph.nodes if node.op == op]
-
-
-def _reuses_weights(program: Program) -> bool:
-    """Unrolled steps share their matrices."""
-    weights = [node.inputs[1] for node in _nodes(program, "dense")]
-    return len(set(weights)) < len(weights)

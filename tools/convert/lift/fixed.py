@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 
 from ..editor import Editor, Pass, Replacement
 from ..program import Node
 from ..shapes import Dim, Shape, Size, port_fact
 from ..shapes.fact import Values
 from ..shapes.sizes import with_rank
-from .values import read_by
+from .values import most_uses_of_a_matrix, read_by
 
 FIXED_LENGTHS = Pass("fixed lengths required")
 
@@ -51,7 +50,9 @@ def absorbs_length(shape: Shape, wanted: Values | None) -> bool:
     """Whether a reshape's fixed sizes take a part of the free ones, leaving a -1 to make up the difference."""
     if wanted is None or -1 not in wanted or 0 in wanted:
         return False
-    given, taken = (math.prod(abs(dim) for dim in dims if isinstance(dim, int)) for dims in (shape, wanted))
+    given, taken = (
+        math.prod(abs(dim if isinstance(dim, int) else dim.factor) for dim in dims if dim) for dims in (shape, wanted)
+    )
     return given % taken != 0 and any(isinstance(dim, Size) for dim in shape)
 
 
@@ -105,8 +106,7 @@ def _unrolled(editor: Editor, node: Node) -> Replacement:
     count = len(positions)
     if count < _MIN_UNROLLED_STEPS or positions != set(range(count)):
         return None
-    uses = Counter(other.inputs[1] for other in editor.nodes.values() if other.op == "dense")
-    if max(uses.values(), default=0) < count - 1:
+    if most_uses_of_a_matrix(editor.program, editor.nodes.values()) < count - 1:
         return None
     # The reshape tells later passes the length.
     sizes = [count if axis == read.axis else 0 for axis in range(editor.fact(read.sequence).rank or 0)]

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations, pairwise
+from typing import NamedTuple
 
 from ..editor import Editor, Pass, Replacement, rewrite
 from ..program import Graph, Node, Program
 from ..shapes import Dim, Facts, Shape, Size, analyse
+from ..shapes.sizes import divide, product
 from .fixed import absorbs_length, declared_as, input_axes, is_time, require_size
 
 _MAX_RANK = 8
+
+
+class _Reading(NamedTuple):
+    # The number that stands for each of the input's frozen axes, and the shape that was meant.
+    frozen: dict[int, int]
+    meant: list[Dim]
 
 
 @dataclass
@@ -34,24 +43,44 @@ class _Repairs:
         x, shape, wanted = node.inputs[0], editor.shape(node.inputs[0]), _target(editor, node)
         if shape is None or wanted is None or editor.producer(x, "require"):
             return None
-        alignments = list(_alignments(shape, wanted))
-        if len(alignments) != 1:
+        readings = list(_readings(shape, wanted))
+        if len(readings) != 1 or not self._is_mistake(editor, node, readings[0]):
             return None
-        sources = alignments[0]
-        frozen = {at: size for at in sources if isinstance(size := wanted[at], int) and size > 0}
-        if not frozen or not _is_mistake(editor, node, wanted, sources, frozen):
-            return None
+        frozen, meant = readings[0]
         if self.refuse:
-            for at, size in frozen.items():
-                x = require_size(editor, x, sources[at], size)
+            for axis, size in frozen.items():
+                x = require_size(editor, x, axis, size)
             return editor.remake(node, {0: x})[0]
-        self.sizes |= {shape[sources[at]]: size for at, size in frozen.items()}
+        self.sizes |= {shape[axis]: size for axis, size in frozen.items()}
         self.outputs.append(node.outputs[0])
         self.notes.append(f"Repaired the Reshape {node.name!r}, in which the length {max(frozen.values())} was frozen.")
-        sizes = [0 if at in sources else _fixed(shape, wanted, sources, at) for at in range(len(wanted))]
-        if all(at == axis for at, axis in sources.items()):
-            return editor.reshape(x, sizes)
-        return editor.reshape(x, editor.vector([size or editor.size(x, sources[at]) for at, size in enumerate(sizes)]))
+
+        def size_at(at: int, dim: Dim) -> int | str:
+            if isinstance(dim, int):
+                return dim
+            if shape[at : at + 1] == (dim,):
+                return 0
+            return editor.size(x, shape.index(dim)) if dim in shape else editor.slice(node.inputs[1], 0, at, at + 1)
+
+        return editor.add("reshape", [x, editor.vector([size_at(at, dim) for at, dim in enumerate(meant)])])
+
+    def _is_mistake(self, editor: Editor, node: Node, reading: _Reading) -> bool:
+        """Without a -1, no other size can run. With one, the reshape may mean to cut the sequence into pieces."""
+        shape, wanted, (frozen, meant) = editor.shape(node.inputs[0]) or (), _target(editor, node) or [], reading
+        times = [axis for axis in frozen if is_time(editor, shape[axis])]
+        # Any other size that the analysis has lost may well be the one that the reshape says.
+        if not all(axis in times or (input_axes(editor, shape[axis]) and shape[axis] != meant[-1]) for axis in frozen):
+            return False
+        if -1 not in wanted or all(self.sizes.get(shape[axis]) == size for axis, size in frozen.items()):
+            return True
+        if not times:
+            return False
+        rest, merges = wanted.index(-1), _merges_directions(editor, node)
+        # Nobody cuts a time-first batch into pieces, since that mixes its rows.
+        time_first = meant.index(shape[times[0]]) < rest < len(wanted) - 1 and meant[rest] in shape[times[0] + 1 :]
+        if time_first and (meant[rest] != 1 or merges):
+            return True
+        return merges and declared_as(editor, node.outputs[0], rest, meant[rest])
 
 
 def repair_reshapes(program: Program) -> None:
@@ -81,57 +110,31 @@ def _target(editor: Editor, node: Node) -> list[Dim] | None:
     return wanted if len(wanted) == len(values) and 0 not in wanted else None
 
 
-def _alignments(shape: Shape, wanted: list[Dim]) -> Iterator[dict[int, int]]:
-    """The ways in which the target can hold each free axis apart, as maps from its positions to those axes."""
-    free = [axis for axis, dim in enumerate(shape) if isinstance(dim, Size)]
-    for places in combinations(range(len(wanted)), len(free)):
-        if any(
-            isinstance(wanted[at], Size) and wanted[at] != shape[axis] for at, axis in zip(places, free, strict=True)
-        ):
-            continue
-        # Beside a -1, a 1 is how a batch is flattened on purpose.
-        if -1 in wanted and any(wanted[at] == 1 for at in places):
-            continue
-        if all(_regroups(*runs) for runs in zip(_runs(shape, free), _runs(wanted, places), strict=True)):
-            yield dict(zip(places, free, strict=True))
+def _readings(shape: Shape, wanted: list[Dim]) -> Iterator[_Reading]:
+    """The ways to see numbers of the target as free axes of the input: a length, and maybe a batch size."""
+    free = [axis for axis, dim in enumerate(shape) if isinstance(dim, Size) and dim not in wanted]
+    # Beside a -1, a 1 is how a batch is flattened on purpose.
+    numbers = [at for at, size in enumerate(wanted) if isinstance(size, int) and size > (-1 in wanted)]
+    for count in (1, 2):
+        for axes, places in itertools.product(combinations(free, count), combinations(numbers, count)):
+            runs = [_regrouped(*pair) for pair in zip(_runs(shape, axes), _runs(wanted, places), strict=True)]
+            meant = [dim for run, axis in zip(runs, [*axes, -1], strict=True) for dim in (*(run or ()), shape[axis])]
+            if None not in runs and not (count == 2 and -1 in wanted):
+                sizes = {
+                    axis: size for axis, at in zip(axes, places, strict=True) if isinstance(size := wanted[at], int)
+                }
+                yield _Reading(sizes, meant[:-1])
 
 
-def _runs(sizes: Shape | list[Dim], cuts: tuple[int, ...] | list[int]) -> list[list[Dim]]:
+def _runs(sizes: Sequence[Dim], cuts: Sequence[int]) -> list[list[Dim]]:
     return [list(sizes[begin + 1 : end]) for begin, end in pairwise([-1, *cuts, len(sizes)])]
 
 
-def _product(sizes: list[Dim] | Shape) -> int:
-    return math.prod(size for size in sizes if isinstance(size, int) and size != -1)
-
-
-def _regroups(given: list[Dim], wanted: list[Dim]) -> bool:
-    if any(isinstance(size, Size) for size in wanted):
-        return False
-    if -1 in wanted:
-        return bool(given) and _product(given) % _product(wanted) == 0
-    return _product(given) == _product(wanted)
-
-
-def _fixed(shape: Shape, wanted: list[Dim], sources: dict[int, int], at: int) -> int:
-    """A fixed size of the target, worked out if it is -1, so that an empty input can be reshaped too."""
-    others = [size for place, size in enumerate(wanted) if place not in sources]
-    return _product(shape) // _product(others) if wanted[at] == -1 else _product([wanted[at]])
-
-
-def _is_mistake(editor: Editor, node: Node, wanted: list[Dim], sources: dict[int, int], frozen: dict[int, int]) -> bool:
-    """Without a -1, no other size can run. With one, the reshape may mean to cut the sequence into pieces."""
-    shape = editor.shape(node.inputs[0]) or ()
-    times = [at for at in frozen if is_time(editor, shape[sources[at]])]
-    # Any other size that the analysis has lost may well be the one that the reshape says.
-    if not all(at in times or (input_axes(editor, shape[sources[at]]) and at < len(wanted) - 1) for at in frozen):
-        return False
-    if -1 not in wanted or not times:
-        return -1 not in wanted
-    rest = wanted.index(-1)
-    if max(frozen) < rest < len(wanted) - 1:
-        return True
-    meant = shape[sources[rest]] if rest in sources else _fixed(shape, wanted, sources, rest)
-    return _merges_directions(editor, node) and declared_as(editor, node.outputs[0], rest, meant)
+def _regrouped(given: list[Dim], wanted: list[Dim]) -> list[Dim] | None:
+    """`wanted` with its -1 worked out, if it provably holds as many elements."""
+    rest = divide(product(given), product(size for size in wanted if size != -1))
+    sizes = [rest if size == -1 else size for size in wanted]
+    return sizes if product(sizes) == product(given) and (given or -1 not in wanted) else None
 
 
 def _merges_directions(editor: Editor, reshape: Node) -> bool:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..editor import Editor
 from ..fold import RESHAPES
 from ..passes.matching import cuts_of
-from ..program import Node
+from ..program import Node, Program
 from ..shapes import Dim, Shape
 from ..shapes.rules import FAR
 from .terms import NotACellError, uniform
@@ -40,6 +42,13 @@ def width(editor: Editor, name: str) -> int:
     if not shape or not isinstance(shape[-1], int) or shape[-1] < 1:
         raise NotACellError
     return shape[-1]
+
+
+def most_uses_of_a_matrix(program: Program, nodes: Iterable[Node]) -> int:
+    """Unrolled steps share their matrices. A quantised one is copied for each use, so they are told by content."""
+    matrices = (program.constants.get(node.inputs[1]) for node in nodes if node.op == "dense")
+    uses = Counter((matrix.shape, matrix[:1].tobytes()) for matrix in matrices if matrix is not None)
+    return max(uses.values(), default=0)
 
 
 def lone_size(editor: Editor, name: str) -> Dim | None:
