@@ -36,10 +36,10 @@ def long_call(model):
     figures = {}
     for steps in (50_000, 500_000):
         x = frames(model, steps)
-        before, start = mebibytes("VmRSS"), time.perf_counter()
+        before, start = mebibytes("VmRSS"), time.process_time()
         output = model(x).nbytes / MIB
         figures[steps] = {
-            "seconds": time.perf_counter() - start,
+            "cpu_seconds": time.process_time() - start,
             "peak_beyond_output_mib": mebibytes("VmHWM") - before - output,
             "kept_mib": mebibytes("VmRSS") - before,
         }
@@ -89,13 +89,11 @@ def interrupt(model):
     x = frames(model, 200_000)
     want, before = model(x[:, :5]), mebibytes("VmHWM")
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
-    start = time.perf_counter()
     try:
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
         model(x)
     except KeyboardInterrupt:
         return {
-            "seconds_after_signal": time.perf_counter() - start - 0.05,
             "share_done": (mebibytes("VmHWM") - before) * MIB / (want[0, 0].nbytes * x.shape[1]),
             "still_right": np.array_equal(model(x[:, :5]), want),
         }

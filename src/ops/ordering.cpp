@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 
 #include "kernels/kernels.h"
 #include "ops/families.h"
@@ -89,31 +88,43 @@ class TopK final : public Op {
 
     const Around from(x.shape(), axis);
     const Around to(shape, axis);
-    const Buffer memory = call.context.scratch(from.length * size_of(DType::int64));
-    const std::span order(memory.as<int64_t>(), static_cast<size_t>(from.length));
     with_type(x.dtype(), [&]<class T>() {
+      const Buffer memory = call.context.scratch(from.length * int64_t{sizeof(Entry<T>)});
+      auto* entries = memory.as<Entry<T>>();
       for (int64_t line = 0; line < from.outer * from.inner; ++line) {
-        call.context.checkpoint();
         const T* source = x.data<T>() + from.start_of(line);
-        sort_best(source, from.inner, order, k);
+        for (int64_t place = 0; place < from.length; ++place) entries[place] = {source[place * from.inner], place};
+        sort_best(call.context, entries, from.length, k);
         for (int64_t rank = 0, target = to.start_of(line); rank < k; ++rank, target += to.inner) {
-          values.data<T>()[target] = source[order.data()[rank] * from.inner];
-          if (places) places[target] = order.data()[rank];
+          values.data<T>()[target] = entries[rank].value;
+          if (places) places[target] = entries[rank].place;
         }
       }
     });
   }
 
  private:
+  template <class T>
+  struct Entry {
+    T value;
+    int64_t place;
+  };
+
   // Equal values keep their order.
   template <class T>
-  void sort_best(const T* values, int64_t stride, std::span<int64_t> order, int64_t k) const {
-    std::iota(order.begin(), order.end(), 0);
-    std::partial_sort(order.begin(), order.begin() + k, order.end(), [&](int64_t a, int64_t b) {
-      const T left = values[a * stride];
-      const T right = values[b * stride];
-      return a < b ? !outranks(right, left, largest_) : outranks(left, right, largest_);
-    });
+  void sort_best(Context& context, Entry<T>* entries, int64_t count, int64_t k) const {
+    constexpr int64_t kComparisonsPerCheckpoint = 1 << 18;
+    // A heap is quickest only while most entries fail their first comparison.
+    constexpr int64_t kEntriesPerHeapPlace = 32;
+    int64_t comparisons = 0;
+    const auto precedes = [&](const Entry<T>& a, const Entry<T>& b) {
+      if (comparisons++ % kComparisonsPerCheckpoint == 0) context.checkpoint();
+      if (outranks(b.value, a.value, largest_)) return false;
+      return outranks(a.value, b.value, largest_) || a.place < b.place;
+    };
+    if (k * kEntriesPerHeapPlace <= count) return std::partial_sort(entries, entries + k, entries + count, precedes);
+    std::nth_element(entries, entries + k, entries + count, precedes);
+    std::sort(entries, entries + k, precedes);
   }
 
   int64_t axis_;

@@ -168,7 +168,7 @@ def arg_reduce(s, x):
 
 def top_k(s, x):
     x, axis = with_axis(s, x, NUMBERS, exact=True)
-    k, largest = s.integer(0, x.shape[axis]), s.flag()
+    k, largest = s.integer(0, s.pick([x.shape[axis], min(x.shape[axis], 3)])), s.flag()
     places = np.argsort(-x.array if largest else x.array, axis, kind="stable").take(range(k), axis)
     results = np.take_along_axis(x.array, places, axis), places if s.flag() else None
     return s.add("top_k", [x, s.given([k])], *results, axis=axis, largest=largest)
