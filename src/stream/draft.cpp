@@ -39,7 +39,7 @@ void Draft::append(Context& context, Blocks blocks) {
   if (samples == 0) return;
   if (plan_.checks.plain) check_tokens(context, blocks);
   for (size_t track = 0; track < plan_.timed_inputs.size(); ++track) {
-    sequence_.tracks[track].append(own_, blocks[plan_.timed_inputs[track]].value(), plan_.tracks[track].axis, 0,
+    sequence_.tracks[track].append(own_, present(blocks[plan_.timed_inputs[track]]), plan_.tracks[track].axis, 0,
                                    samples);
   }
   sequence_.samples += samples;
@@ -50,7 +50,7 @@ void Draft::check_tokens(Context& context, Blocks blocks) const {
   const TensorList inputs(context, graph.input_count());
   const TensorList unused(context, graph.output_count());
   std::ranges::transform(plan_.checks.sources, inputs.span().begin(), [&](const Source& source) {
-    return source.is_track ? blocks[plan_.timed_inputs[source.index]].value() : sequence_.setup->fixed[source.index];
+    return source.is_track ? present(blocks[plan_.timed_inputs[source.index]]) : sequence_.setup->fixed[source.index];
   });
   graph.run(context, inputs.span(), unused.span());
 }

@@ -67,7 +67,7 @@ int64_t count_samples(const Model& model, const Plan& plan, Blocks blocks) {
 
 Setup::Setup(Context& context, const Model& model, const Plan& plan, Blocks blocks) : inputs(blocks.size()) {
   const int batch_axis = plan.inputs[plan.timed_inputs[0]].batch_axis;
-  const Tensor& first = blocks[plan.timed_inputs[0]].value();
+  const Tensor& first = present(blocks[plan.timed_inputs[0]]);
   const int64_t rows = batch_axis >= 0 && batch_axis < first.rank() ? first.size(batch_axis) : 1;
   std::vector<Tensor> feeds;
   for (size_t index = 0; index < blocks.size(); ++index) {
@@ -117,7 +117,7 @@ void Setup::check(const Model& model, const Plan& plan, Blocks blocks) const {
     const std::string& name = model.inputs()[index].name;
     if (input.role == Role::frames) {
       fail_input("the block for input '", name, "' has shape ", given->shape(), "; after the earlier blocks, expected ",
-                 with_size(inputs[index].value().shape(), input.time_axis, given->size(input.time_axis)));
+                 with_size(present(inputs[index]).shape(), input.time_axis, given->size(input.time_axis)));
     }
     fail_input("input '", name, "' cannot change within a sequence",
                input.role == Role::state ? ": it is the initial state, and the stream carries it on" : "");

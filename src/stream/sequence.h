@@ -15,6 +15,12 @@ namespace brnn::stream {
 // The model's inputs, in order. Those without time may be absent.
 using Blocks = std::span<const std::optional<Tensor>>;
 
+// The block of an input that has time, once count_samples() has accepted it.
+inline const Tensor& present(const std::optional<Tensor>& block) {
+  if (!block) fail_input("a block is missing");
+  return *block;
+}
+
 // What stays the same for a whole sequence. Its memory belongs to no workspace.
 struct Setup {
   // Checks the first blocks of a sequence, by running the model on blank frames of their shape.
