@@ -147,6 +147,20 @@ def test_a_node_that_spans_time_sees_only_its_window(history):
     assert_close(stream_all(model.stream(4, 3, history), x, [7] * 9), np.concatenate(want, 2))
 
 
+@pytest.mark.parametrize(("history", "lookahead"), [(0, 0), (3, 2)])
+def test_convolutions_between_layers_see_the_layers_window(history, lookahead):
+    source = chain(layer, Bounded("same", 3, 1, 0, 0, 0), layer, Bounded("max", 3, 1, 1, 1, 0))
+    stream, x = load(source).stream(4, lookahead, history), noise(1, CHANNELS, 18)
+    want = []
+    for start in range(0, 18, 4):
+        first = max(start - history, 0)
+        want.append(
+            run_onnxruntime(source, {"x": x[..., first : start + 4 + lookahead]})[0][..., start - first :][..., :4]
+        )
+    assert stream.latency_steps == stream.latency_samples == 4 + lookahead
+    assert_close(stream_all(stream, x, [5, 5]), np.concatenate(want, 2))
+
+
 def test_strided_same_padding_is_exact_at_multiples_of_its_stride():
     model = load(chain(lambda net, x: conv(net, x, 3, strides=[2], auto_pad="SAME_UPPER"), layer))
     x = noise(1, CHANNELS, 30)

@@ -95,8 +95,7 @@ const StageGraph& Draft::graph(size_t stage) const {
 
 void Draft::feed(Context& context, size_t index, std::span<Tensor> inputs) const {
   const Stage& stage = plan_.stages[index];
-  const auto& [input, output] = schedule_.stage(index);
-  const Range present{0, stage.input_grid.length(sequence_.samples)};
+  const auto& [input, output, present] = schedule_.stage(index);
   const std::vector<Tensor>& fixed = sequence_.setup->fixed;
   auto next = inputs.begin();
   for (const Source& source : stage.sources) {
@@ -112,7 +111,7 @@ void Draft::feed(Context& context, size_t index, std::span<Tensor> inputs) const
 
 void Draft::take(size_t index, std::span<Tensor> outputs) {
   const Stage& stage = plan_.stages[index];
-  const auto& [input, output] = schedule_.stage(index);
+  const auto& [input, output, present] = schedule_.stage(index);
   const int64_t first = stage.is_layer() ? output.begin : stage.reach.first_output(input);
   auto next = outputs.begin();
   for (const size_t track : stage.outputs) {

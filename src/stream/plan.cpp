@@ -76,7 +76,7 @@ class PlanReader {
     }
     expect(!plan_.timed_inputs.empty() && plan_.timed_inputs.size() <= tracks_.size(), "an input lacks its track");
     for (const size_t input : plan_.timed_inputs) {
-      const Track& track = add_track(tracks_[plan_.tracks.size()].string("name"), false);
+      const Track& track = add_track(tracks_[plan_.tracks.size()].string("name"), Stage{});
       expect(track.axis == plan_.inputs[input].time_axis && track.grid == Grid{}, "an input differs from its track");
     }
   }
@@ -119,17 +119,20 @@ class PlanReader {
     stage.sources = sources(inputs);
 
     stage.is_windowed = stage.kind != Kind::local;
+    stage.follows_layer = stage.is_layer();
+    plan_.reads_backward = plan_.reads_backward || stage.kind == Kind::backward;
     std::vector<Grid> grids;
     for (const Source& source : stage.sources) {
       if (!source.is_track) continue;
       grids.push_back(plan_.tracks[source.index].grid);
       stage.is_windowed = stage.is_windowed || plan_.tracks[source.index].is_windowed;
+      stage.follows_layer = stage.follows_layer || plan_.tracks[source.index].follows_layer;
     }
     stage.input_grid = only(grids);
     grids.clear();
     for (const std::string& name : graph.strings("outputs")) {
       stage.outputs.push_back(plan_.tracks.size());
-      grids.push_back(add_track(name, stage.is_windowed).grid);
+      grids.push_back(add_track(name, stage).grid);
     }
     stage.output_grid = only(grids);
     expect(stage.input_grid.factor * stage.reach.factor * stage.output_grid.divisor ==
@@ -160,12 +163,13 @@ class PlanReader {
   }
 
   // Tracks are listed in the order in which they come to be.
-  const Track& add_track(const std::string& name, bool is_windowed) {
+  const Track& add_track(const std::string& name, const Stage& maker) {
     const size_t index = plan_.tracks.size();
     expect(index < tracks_.size() && tracks_[index].string("name") == name, "the tracks are out of order");
     expect(known_.try_emplace(name, Source{true, index}).second, "a track is made twice");
     const auto axis = static_cast<int>(tracks_[index].integer_in("axis", 0, kMaxRank - 1));
-    return plan_.tracks.emplace_back(Track{axis, read_grid(tracks_[index].child("length")), is_windowed});
+    return plan_.tracks.emplace_back(
+        Track{axis, read_grid(tracks_[index].child("length")), maker.is_windowed, maker.follows_layer});
   }
 
   std::vector<Source> sources(const std::vector<std::string>& names) const {

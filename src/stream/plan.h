@@ -26,6 +26,7 @@ struct Track {
   Grid grid;
   // It is computed afresh in each window. The frames of any other are computed once and kept while they are needed.
   bool is_windowed;
+  bool follows_layer;
 };
 
 struct OutputPlan {
@@ -57,6 +58,7 @@ struct Stage {
   Kind kind = Kind::local;
   Reach reach;
   bool is_windowed = false;
+  bool follows_layer = false;  // or is one
   std::vector<Source> sources;
   std::vector<size_t> outputs;
   Grid input_grid;
@@ -82,6 +84,7 @@ struct Plan {
   std::vector<Stage> stages;
   std::vector<size_t> initial_states;  // fixed values
   Grid steps;
+  bool reads_backward = false;
   // Runs the model on blank frames. It gives the outputs, for their shapes, and then the fixed values.
   std::unique_ptr<const Graph> setup;
   int64_t setup_length = 0;

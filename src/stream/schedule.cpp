@@ -27,16 +27,27 @@ void Schedule::compute(int64_t index, std::optional<int64_t> total, Progress mad
     if (!stage.is_windowed) needed.begin = made(stage.outputs[0]);
     stages_[place] = ranges(stage, needed, index, total);
     for (const Source& source : stage.sources) {
-      if (source.is_track) tracks_[source.index].include(clipped(stages_[place].input, stage.input_grid, total));
+      if (source.is_track) tracks_[source.index].include(stages_[place].present);
     }
   }
+}
+
+// After a layer, a stage that pads its input to keep the length pads at the window's edges, so that all layers have
+// the same window. Where states are carried it reads on into the past, and in a forward model into the future too.
+Range Schedule::visible(const Stage& stage, const Range& output, int64_t index) const {
+  if (!stage.follows_layer || stage.input_grid != stage.output_grid || stage.reach.least > 1) return {0, kFar};
+  Range window = stage.input_grid.beside(window_.whole(index), plan_.steps);
+  window.include(output);
+  if (!window_.carries_state) return window;
+  return {0, plan_.reads_backward ? window.end : kFar};
 }
 
 StageRanges Schedule::ranges(const Stage& stage, Range needed, int64_t index, std::optional<int64_t> total) const {
   if (stage.kind == Stage::Kind::local) {
     const Range output = clipped(needed, stage.output_grid, total);
     const Range input = stage.reach.input_for(output);
-    return {stage.reach.fill ? input : clipped(input, stage.input_grid, total), output};
+    const Range present = clipped(input.within(visible(stage, output, index)), stage.input_grid, total);
+    return {stage.reach.fill ? input : present, output, present};
   }
   const Range kept = stage.input_grid.beside(window_.kept(index), plan_.steps);
   Range input = stage.input_grid.beside(window_.whole(index), plan_.steps);
@@ -48,7 +59,7 @@ StageRanges Schedule::ranges(const Stage& stage, Range needed, int64_t index, st
   needed.include(kept);
   input.include(needed);
   input = clipped(input, stage.input_grid, total);
-  return {input, stage.is_layer() ? needed.within(input) : input};
+  return {input, stage.is_layer() ? needed.within(input) : input, input};
 }
 
 bool Schedule::is_covered(int64_t samples) const {

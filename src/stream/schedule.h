@@ -13,6 +13,7 @@ namespace brnn::stream {
 struct StageRanges {
   Range input;
   Range output;
+  Range present;  // the part of the input that is not zeros
 };
 
 class Schedule {
@@ -35,6 +36,7 @@ class Schedule {
   Range output(const OutputPlan& output, int64_t index) const;
 
  private:
+  Range visible(const Stage& stage, const Range& output, int64_t index) const;
   StageRanges ranges(const Stage& stage, Range needed, int64_t index, std::optional<int64_t> total) const;
 
   const Plan& plan_;

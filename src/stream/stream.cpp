@@ -36,8 +36,14 @@ Latency measure_latency(const Plan& plan, const Window& window) {
   Schedule schedule(plan, window);
   schedule.compute(index, std::nullopt, [](size_t) { return int64_t{0}; });
   const int64_t ready = first_false({0, kFar}, [&](int64_t samples) { return !schedule.is_covered(samples); });
+  int64_t end_step = window.whole(index).end;
+  for (size_t place = 0; place < plan.stages.size(); ++place) {
+    const Stage& stage = plan.stages[place];
+    const Range last{0, schedule.stage(place).input.end - 1};
+    if (stage.is_layer()) end_step = std::max(end_step, plan.steps.beside(last, stage.input_grid).end + 1);
+  }
   const int64_t first_step = window.kept(index).begin - (window.blend ? window.history : 0);
-  return {std::max<int64_t>(plan.steps.divisor / plan.steps.factor, 1), plan.steps.length(ready) - first_step,
+  return {std::max<int64_t>(plan.steps.divisor / plan.steps.factor, 1), end_step - first_step,
           ready - scale(first_step, plan.steps.divisor, plan.steps.factor)};
 }
 
