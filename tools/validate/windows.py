@@ -44,6 +44,8 @@ def run_on_windows(model: Model, reference: Reference, feeds: Arrays, window: Wi
         return reference.run(feeds)
     samples = next(feeds[name].shape[axes.time] for name, axes in input_axes(model).items() if axes.time is not None)
     pieces = _pieces(model, window, samples)
+    if len(pieces) > 1 and (nodes := time.get("neighbour_nodes")):
+        raise ReferenceFailed(f"node {nodes[0]!r} follows a recurrent layer and may read across a window's edge")
     run = _runner(model, reference, feeds, pieces, carries)
     results = {}
     runs = [run(piece) for piece in pieces]

@@ -19,7 +19,7 @@ from .probe import Probe, Prober
 from .rewrite import fill_in_lengths, inline_branches
 from .roles import lengths_inputs, state_inputs
 from .rows import plan_rows
-from .stages import Cutter
+from .stages import Cutter, neighbour_nodes
 from .trace import Trace
 
 __all__ = ["TimeAxis", "plan_time", "with_time_axis"]
@@ -148,6 +148,7 @@ def _plan_stream(program: Program, trace: Trace, time: dict[str, Any]) -> dict[s
             node.attrs["direction"] != "forward" or trace.kind(node) is Kind.GLOBAL for node in layers
         ),
         "global_nodes": cutter.global_nodes,
+        "neighbour_nodes": neighbour_nodes(stages),
         "length_multiple": lcm(*(trace.spans[stage.made[0]][0].grid.divisor for stage in uneven)),
         "stream": plan,
     }

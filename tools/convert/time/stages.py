@@ -29,6 +29,18 @@ def label(node: Node) -> str:
     return node.name or f"{node.op} {max(node.outputs)}"
 
 
+def neighbour_nodes(stages: list[Stage]) -> list[str]:
+    """The bounded nodes after a layer whose frames read those beside them."""
+    names: list[str] = []
+    late: set[str] = set()
+    for stage in stages:
+        if stage.kind is Kind.RECURRENT or late.intersection(stage.tracks):
+            late.update(stage.made)
+            if stage.reach and (stage.reach.before > 0 or stage.reach.after > stage.reach.stride):
+                names.append(label(stage.nodes[0]))
+    return names
+
+
 class Cutter:
     def __init__(self, program: Program, trace: Trace, outputs: list[str]) -> None:
         self.thaw = Thaw(program, trace)
