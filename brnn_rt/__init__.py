@@ -2,26 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import decode
 from ._core import available_isas, isa, version
 from ._errors import Error, InputError, ModelError, OutOfMemoryError
 from ._extras import import_tools
 from ._model import Limits, Model, NodeCost, Port, load
-from ._session import (
-    ExecutionMode,
-    GraphOptimizationLevel,
-    InferenceSession,
-    ModelMetadata,
-    NodeArg,
-    RunOptions,
-    SessionOptions,
-    disable_telemetry_events,
-    get_available_providers,
-    get_device,
-    set_default_logger_severity,
-)
 from ._stream import Stream
 
 __version__ = version()
@@ -56,12 +43,36 @@ __all__ = [
     "validate",
 ]
 
-# The tools are imported on first use. Type checkers and editors get their real signatures.
+# What running a model does not need is imported on first use. Type checkers and editors get their real signatures.
 if TYPE_CHECKING:
+    from . import decode
+    from ._session import (
+        ExecutionMode,
+        GraphOptimizationLevel,
+        InferenceSession,
+        ModelMetadata,
+        NodeArg,
+        RunOptions,
+        SessionOptions,
+        disable_telemetry_events,
+        get_available_providers,
+        get_device,
+        set_default_logger_severity,
+    )
     from .tools.package import convert  # type: ignore[import-not-found,import-untyped,unused-ignore]
     from .tools.pipeline import predict  # type: ignore[import-not-found,import-untyped,unused-ignore]
     from .tools.validate import assert_matches, validate  # type: ignore[import-not-found,import-untyped,unused-ignore]
 else:
+
+    def __getattr__(name: str) -> Any:
+        if name == "decode":
+            return importlib.import_module(".decode", __name__)
+        if name in __all__:
+            return getattr(importlib.import_module("._session", __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
 
     def convert(*arguments: Any, **options: Any) -> Any:
         """convert(source, destination, precision="fp32", ...): writes an ONNX model as a .brnn file."""

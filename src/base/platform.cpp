@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -74,6 +75,15 @@ void deallocate(void* memory, int64_t bytes) {
   } else {
     munmap(memory, static_cast<size_t>(bytes));
   }
+}
+
+void prefault([[maybe_unused]] void* memory, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_POPULATE_WRITE
+  constexpr int64_t kWorthACall = int64_t{64} << 10;
+  if (bytes < kWorthACall) return;
+  const size_t into_page = reinterpret_cast<uintptr_t>(memory) % static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  madvise(static_cast<char*>(memory) - into_page, static_cast<size_t>(bytes) + into_page, MADV_POPULATE_WRITE);
+#endif
 }
 
 int usable_cpus() {

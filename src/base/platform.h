@@ -8,6 +8,8 @@ namespace brnn::platform {
 // Null when there is no memory.
 void* allocate(int64_t bytes);
 void deallocate(void* memory, int64_t bytes);
+// Readies fresh memory that is about to be filled, which is quicker than a fault on each page.
+void prefault(void* memory, int64_t bytes);
 
 // The CPUs that this process may use, under its affinity and its container's quota.
 int usable_cpus();

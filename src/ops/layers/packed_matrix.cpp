@@ -40,6 +40,7 @@ PackedMatrix::PackedMatrix(int64_t columns, int64_t depth, Precision precision, 
   const int64_t header = round_up(2 * padded_columns_ * kGroupBytes, kCacheLine);
   memory_ = allocate(header + padded_columns_ / panel_columns_ * panel_stride_, context);
   panels_ = memory_.data() + header;
+  if (!context) platform::prefault(memory_.data(), memory_.capacity());
 }
 
 PackedMatrix::PackedMatrix(const StoredTensor& weights, int64_t first_row, int64_t columns, Precision precision,

@@ -27,7 +27,7 @@ Sweep::Sweep(Context& context, const Direction& direction, int64_t steps, int64_
   const bool is_overlapped = workers == 1 && overlaps(direction, rows);
   if (is_overlapped) {
     // Nothing overlaps the first block's projection or the last block's steps, so a short sequence takes short blocks.
-    capacity_ = std::clamp<int64_t>(round_up(steps / 8, SideProduct::kRowMultiple), 16, SideProduct::kMaxRows);
+    capacity_ = std::clamp<int64_t>(round_up(steps / 8, SideProduct::kRowMultiple), 8, SideProduct::kMaxRows);
   } else {
     capacity_ = direction.w ? std::clamp<int64_t>(kBlockFloats / width, kMaxRows, 4 * kMaxRows) / rows * rows : rows;
   }
@@ -84,12 +84,13 @@ void Sweep::run(const Direction& direction, std::span<const BatchRow> rows) {
 
 void Sweep::start() {
   const Direction& d = *d_;
-  is_at_rest_ = !d.initial_h.data;
+  is_at_rest_ = true;
   for (int64_t row = 0; row < std::ssize(rows_); ++row) {
     const auto [length, index] = rows_[row];
     copy_or_clear(d.initial_h.from(index).data, d.units, h_[row]);
     copy_or_clear(d.initial_c.from(index).data, d.units, c_[row]);
     has_output_[row] = false;
+    is_at_rest_ = is_at_rest_ && std::all_of(h_[row], h_[row] + d.units, [](float value) { return value == 0; });
     for (int64_t step = std::max(length, d.first_kept); step < d.last_kept; ++step) {
       std::fill_n(d.y.at(step - d.first_kept, index), d.units, 0.0F);
     }
