@@ -47,6 +47,26 @@ TEST_CASE("one model serves many threads, each with its own answers and errors")
   }
 }
 
+TEST_CASE("layers that share one row among workers give the same bits as one thread") {
+  const ModelText model{{{"x", "float32"}},
+                        R"(
+      {"op": "conv", "inputs": ["x", "filters"], "outputs": ["a"], "attrs": {"kernel": [3, 3], "pads": [1, 1, 1, 1]}},
+      {"op": "conv", "inputs": ["a", "taps"], "outputs": ["b"], "attrs": {"kernel": [3, 3], "groups": 64}},
+      {"op": "pool", "inputs": ["b"], "outputs": ["c"], "attrs": {"kernel": [3, 3], "fn": "max"}},
+      {"op": "reduce", "inputs": ["c"], "outputs": ["d"], "attrs": {"fn": "mean", "axes": [1]}},
+      {"op": "recurrent", "inputs": ["d", "w", "r"], "outputs": ["y"],
+       "attrs": {"cell": "lstm", "direction": "forward", "batch_first": true, "y_layout": "dbt"}})",
+                        {{"filters", Array::random({64, 9 * 64}, 0.05F)},
+                         {"taps", Array::random({64, 9})},
+                         {"w", Array::random({1, 1536, 64}, 0.1F)},
+                         {"r", Array::random({1, 1536, 384}, 0.05F)}}};
+  const std::string file = model.file();
+  const Array x = Array::random({1, 24, 24, 64});
+  for (const brnn_precision precision : kPrecisions) {
+    CHECK(Model(file, with(precision, 3)).run({x}).y() == Model(file, with(precision, 1)).run({x}).y());
+  }
+}
+
 TEST_CASE("using one stream from two threads is an error, and loses nothing") {
   const Array block = Array::random({1, 101, 16});
   const brnn_tensor view = block.view();
