@@ -9,7 +9,7 @@ from ._model import Port
 class Model:
     def __init__(
         self,
-        content: bytes | memoryview,
+        content: bytes,
         name: str,
         threads: int,
         precision: str | None,

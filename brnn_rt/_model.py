@@ -1,5 +1,5 @@
 # Importing pathlib would add a third to the start-up time.
-# ruff: noqa: PTH110, PTH113, PTH122
+# ruff: noqa: PTH110, PTH113, PTH122, PTH123
 from __future__ import annotations
 
 import json
@@ -47,9 +47,7 @@ class Model(_core.Model):
 
     __module__ = "brnn_rt"
 
-    def __init__(
-        self, content: bytes | memoryview, name: str, threads: int | None, precision: str | None, limits: Limits
-    ) -> None:
+    def __init__(self, content: bytes, name: str, threads: int | None, precision: str | None, limits: Limits) -> None:
         super().__init__(
             content,
             name,
@@ -111,10 +109,10 @@ class Model(_core.Model):
 
     def to_bytes(self) -> bytes:
         """The .brnn file that the model was loaded from."""
-        return bytes(self._arguments[0])
+        return self._arguments[0]
 
     def __reduce__(self) -> tuple[type[Model], tuple[Any, ...]]:
-        return Model, (self.to_bytes(), *self._arguments[1:])
+        return Model, self._arguments
 
     def __repr__(self) -> str:
         return f"<brnn_rt.Model {self._arguments[1]}: {self._input_names} -> {self._output_names}, {self.precision}>"
@@ -161,7 +159,6 @@ def load(
     keeps the file's. An ONNX model in float64 is refused unless a precision is given.
     """
     _core.check_precision(precision)
-    content: bytes | memoryview
     if isinstance(source, bytes | bytearray | memoryview):
         name, suffix, content = "the model's bytes", "", bytes(source)
     elif isinstance(source, str | os.PathLike):
@@ -172,18 +169,18 @@ def load(
         raise InputError(f"expected a model's path or bytes, got {type(source).__name__}")
     # A safetensors header's length is far below 2^32; no ONNX file has zeros there.
     if suffix != ".brnn" and content[4:9] != b"\0\0\0\0{":
-        onnx_file = source if isinstance(source, str | os.PathLike) else bytes(content)
+        onnx_file = source if isinstance(source, str | os.PathLike) else content
         converter = import_tools("convert", "loading an ONNX file")
         content = converter.convert_to_bytes(onnx_file, narrow_float64=precision is not None)
     return Model(content, name, threads, precision, limits or Limits())
 
 
-def _read(path: str) -> memoryview:
+def _read(path: str) -> bytes:
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             raise ModelError(f"cannot load {path}: it is not a regular file")
-        # NumPy asks for huge pages, which fill three times as fast as those of a bytes object.
-        return np.fromfile(path, np.uint8).data
+        with open(path, "rb") as file:
+            return file.read()
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot load {path}: {getattr(error, 'strerror', error)}") from None
     except MemoryError:

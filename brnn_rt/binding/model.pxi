@@ -60,7 +60,7 @@ cdef class Model:
     cdef tuple input_codecs
     cdef tuple output_codecs
 
-    def __init__(self, content, str name, int threads, precision, int64_t max_tensor_bytes,
+    def __init__(self, bytes content, str name, int threads, precision, int64_t max_tensor_bytes,
                  int64_t max_loop_trips, int max_graph_depth):
         if self.handle:
             raise InputError("this model is loaded already")
@@ -69,8 +69,7 @@ cdef class Model:
         )
         label = name.encode("utf-8", "backslashreplace")
         cdef const char* label_text = label
-        cdef cnp.ndarray array = np.frombuffer(content, np.uint8)
-        cdef const void* data = cnp.PyArray_DATA(array)
+        cdef const char* data = content
         cdef size_t size = len(content)
         cdef brnn_status status
         with nogil:
