@@ -16,20 +16,33 @@ PRECISIONS = ("fp32", "int16", "int8")
 _LARGE_TABLE = 1 << 18
 # A narrower layer spends more on quantising its input than it saves, and has too few terms for errors to cancel.
 _MIN_ROW_LENGTH, _MIN_ROWS = 48, 16
+_KEEP_SCALE = {"reshape", "squeeze", "unsqueeze", "transpose", "slice", "pad", "pool"}
 
 
 def mark_float_layers(program: Program) -> None:
     """Marks the layers that stay float at any precision, whether it is chosen now or at load."""
     for graph in program.graph.walk():
+        spectra: set[str] = set()
         for node in graph.nodes:
             weights = program.constants.get(node.input(1)) if node.op in ("dense", "conv") else None
             if weights is not None and weights.ndim == 2:
                 rows, length = weights.shape
                 if rows < _MIN_ROWS or length < _MIN_ROW_LENGTH or node.attrs.get("groups", 1) > 1:
                     node.attrs["keep_float"] = True
-                elif node.op == "conv" and length == math.prod(node.attrs["kernel"]):
-                    # A filter bank on a raw signal: its quiet bands would drown in the loud ones' rounding.
+                elif _is_filter_bank(node, length) or node.inputs[0] in spectra:
+                    # The quiet bands would drown in the loud ones' rounding.
                     node.attrs["sensitive"] = True
+            if _takes_magnitudes(node) or (node.op in _KEEP_SCALE and spectra.intersection(node.inputs)):
+                spectra.update(node.outputs)
+
+
+def _is_filter_bank(node: Node, row_length: int) -> bool:
+    return node.op == "conv" and row_length == math.prod(node.attrs["kernel"])
+
+
+def _takes_magnitudes(node: Node) -> bool:
+    function = node.attrs if node.op == "unary" else node.attrs.get("activation", {})
+    return function.get("fn") in ("sqrt", "square", "abs")
 
 
 def quantise(program: Program, precision: str) -> None:
