@@ -223,3 +223,14 @@ def test_generated_inputs_find_a_height_that_is_not_declared():
 def test_real_models_pass_on_generated_inputs(name):
     source = corpus_case(name).model
     assert brnn_rt.validate(source, source, sizes=[(1, 1), (13, 2)]).passed
+
+
+def test_a_model_that_normalises_over_time_is_not_failed_for_a_single_step(tmp_path):
+    net = Net()
+    x = net.input("x", ["T", "B", 6])
+    centred = net.Sub(x, net.ReduceMean(x, axes=[0]))
+    deviation = net.Sqrt(net.ReduceMean(net.Mul(centred, centred), axes=[0]))
+    path = saved(net.model(y=net.torch_layer("LSTM", net.Div(centred, deviation), 6, 5)), tmp_path / "model.onnx")
+    result = brnn_rt.validate(path, path)
+    assert result.passed
+    assert any("single step" in note for note in result.notes)
