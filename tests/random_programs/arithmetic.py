@@ -147,6 +147,7 @@ def reduce(s, x):
     x = s.operand(x, dtypes, empty=fn in ("sum", "prod"))
     if (fn, x.dtype) == ("prod", "float32"):
         x = s.given(1 + np.tanh(x.array) / (1 + x.array.size))
+        s.expect_roundings(x.array.size)
     axes, keep = [s.signed(axis, x.rank) for axis in s.axes(x.rank)] if s.integer(0, 4) < 4 else None, s.flag()
     result = getattr(np, fn)(x.array, axis=None if axes is None else tuple(axes), keepdims=keep)
     exact = x.exact and fn in ("max", "min")

@@ -21,6 +21,8 @@ def _finish(s, op, x, w, sums, **attrs):
 
 def dense(s, x):
     x = s.operand(x, ["float32"], range(1, 4), empty=False)
+    # A random walk of one rounding for each term, on sums of up to about 4.
+    s.expect_roundings(4 * math.sqrt(x.shape[-1]))
     w = weights(s, (*s.pick([(), (2,)]), s.pick(WIDTHS), x.shape[-1]))
     return _finish(s, "dense", x, w, x.array @ w.array.reshape(-1, x.shape[-1]).T)
 

@@ -64,8 +64,10 @@ def _draw_attrs(s):
     direction = s.pick(["bidirectional", "forward", "reverse"])
     activations = None
     if s.integer(0, 2) == 2:
-        # An unbounded gate would make the state, and with it any error, grow without limit.
+        # An unbounded gate, or two unbounded activations, would make the state and any error grow without limit.
         kinds = [_BOUNDED + _UNBOUNDED if name == "tanh" else _BOUNDED[:2] for name in _DEFAULTS[cell]]
+        if cell == "lstm":
+            kinds[s.integer(1, 2)] = _BOUNDED
         activations = [draw_activation(s, kind) for kind in kinds * (2 if direction == "bidirectional" else 1)]
     return {
         "cell": cell,

@@ -52,19 +52,24 @@ class Sketch:
         self.draw = draw
         self.max_elements = max_elements
         self.precision = precision
-        self.rng = np.random.default_rng(self.integer(0, 2**16))
+        self.seed = draw(st.integers(0, 2**16))
+        self.rng = np.random.default_rng(self.seed)
         self.feeds, self.constants, self.nodes, self.outputs = {}, {}, [], []
         self.names = 0
+        self.rounding = 0
 
     def __repr__(self):
         tensors = [f"{name}: {array.dtype}{list(array.shape)}" for name, array in (self.feeds | self.constants).items()]
         return "\n".join([*tensors, *map(str, self.nodes), f"outputs: {[value.name for value in self.outputs]}"])
 
     def integer(self, least, most):
-        return self.draw(st.integers(least, most))
+        """Hypothesis favours small values, so they are rotated at random; but not with seed 0, which it shrinks to."""
+        count = most - least + 1
+        rotation = int(self.rng.integers(count)) if self.seed else 0
+        return least + (self.draw(st.integers(0, count - 1)) + rotation) % count
 
     def flag(self):
-        return self.draw(st.booleans())
+        return self.integer(0, 1) == 1
 
     def pick(self, options):
         return options[self.integer(0, len(options) - 1)]
@@ -126,6 +131,10 @@ class Sketch:
         self.nodes.append(Node(op, *names, {key: value for key, value in attrs.items() if value is not None}))
         return [value for value in outputs if value]
 
+    def expect_roundings(self, count):
+        """Says that float32 itself may cost a result this many half-ulps, as in a very long sum or product."""
+        self.rounding = max(self.rounding, count * 2**-24)
+
     def file(self):
         graph = Graph(list(self.feeds), [value.name for value in self.outputs], self.nodes)
         inputs = [Port(name, array.dtype.name, list(array.shape)) for name, array in self.feeds.items()]
@@ -148,5 +157,5 @@ class Sketch:
                 np.testing.assert_array_equal(got, want.array)
             else:
                 scale = np.abs(want.array[np.isfinite(want.array)]).max(initial=1)
-                np.testing.assert_allclose(got, want.array, rtol=0, atol=tolerance * scale)
+                np.testing.assert_allclose(got, want.array, rtol=0, atol=max(tolerance, self.rounding) * scale)
         return results
