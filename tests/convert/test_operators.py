@@ -120,6 +120,12 @@ def test_form(name):
     assert check(net, build(net, x))
 
 
+@pytest.mark.parametrize("end", [2**31 - 1, 2**63 - 1, -(2**63)])
+def test_a_slice_backwards_to_an_open_end(end):
+    net, x = start()
+    assert check(net, net.Slice(x, [-1], [end], [2], [-1]))
+
+
 def test_a_scalar_reduced_as_pytorch_writes_it():
     net = Net()
     model = helper.make_model(net.graph(net.ReduceMax(net.input("x", []), keepdims=0)))

@@ -84,6 +84,11 @@ def _slice(call: Call) -> Result:
     listed = b.fact(starts).elements
     if listed is not None:
         axes, steps = axes or b.integers(range(len(listed))), steps or b.integers([1] * len(listed))
+    known_ends, known_steps = b.fact(ends).integers, b.fact(steps).integers if steps else None
+    if known_ends and known_steps and len(known_ends) == len(known_steps) and min(known_steps) < 0:
+        # Some exporters write the largest integer for "to the end" in either direction, and ONNX Runtime takes it so.
+        pairs = zip(known_ends, known_steps, strict=True)
+        ends = b.integers([-(2**63) if step < 0 and end in (2**31 - 1, 2**63 - 1) else end for end, step in pairs])
     return b.add("slice", [call.input(0), starts, ends, axes, steps])
 
 
