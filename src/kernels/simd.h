@@ -97,3 +97,19 @@ BRNN_INLINE void store_up_to(float* to, Floats values, int64_t count) {
 BRNN_INLINE Floats clamp(Floats x, Floats low, Floats high) { return xsimd::min(xsimd::max(x, low), high); }
 
 }  // namespace brnn::BRNN_ISA
+
+#if XSIMD_WITH_NEON64
+// xsimd keeps 32-bit Arm's estimates for these two on AArch64, which has exact instructions. The estimates are off in
+// the last bits, and give NaN for the root of infinity.
+namespace xsimd::kernel {
+template <>
+XSIMD_INLINE batch<float> div<default_arch>(const batch<float>& a, const batch<float>& b,
+                                            requires_arch<neon>) noexcept {
+  return vdivq_f32(a, b);
+}
+template <>
+XSIMD_INLINE batch<float> sqrt<default_arch>(const batch<float>& x, requires_arch<neon>) noexcept {
+  return vsqrtq_f32(x);
+}
+}  // namespace xsimd::kernel
+#endif
