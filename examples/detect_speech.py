@@ -1,7 +1,7 @@
 """Says when speech starts and stops in live audio. It needs only NumPy.
 
 The model is pyannote's segmentation network: onnx/model.onnx of onnx-community/pyannote-segmentation-3.0 on
-huggingface.co. Its class 0 is silence, and the others are speakers.
+the Hugging Face Hub. Its class 0 is silence, and the others are speakers.
 
     brnn convert model.onnx -o speech.brnn
     arecord -q -t raw -f S16_LE -r 16000 | python detect_speech.py speech.brnn
