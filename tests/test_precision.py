@@ -49,6 +49,15 @@ def test_error_of_a_stack(op, precision):
     assert relative_error(got, run_onnxruntime(model, {"x": x})[0]) < BOUNDS[precision]
 
 
+@pytest.mark.parametrize("precision", BOUNDS)
+@pytest.mark.parametrize("op", ["LSTM", "GRU", "RNN"])
+@pytest.mark.parametrize(("steps", "width", "hidden"), [(61, 25, 100), (30, 300, 149), (130, 97, 263)])
+def test_a_lone_row_which_overlaps_its_projection_equals_one_of_a_batch(steps, width, hidden, op, precision):
+    model = brnn_rt.load(stack(op, width, hidden).SerializeToString(), precision=precision)
+    x = noise(steps, 2, width)
+    np.testing.assert_array_equal(model(x[:, :1]), model(x)[:, :1])
+
+
 @pytest.mark.parametrize("precision", NARROW)
 @pytest.mark.parametrize(("model", "x"), [(stack("LSTM"), noise(9, 2, 70)), (line_reader(), noise(2, 1, 8, 30))])
 def test_quantising_at_conversion_equals_quantising_at_load(model, x, precision):

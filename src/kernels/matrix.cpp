@@ -107,7 +107,10 @@ template <class Kind>
 BRNN_INLINE void multiply_rows(const Product& p, const Split rows) {
   static constexpr TileTable<Kind> kTiles;
   const int64_t vectors = (p.columns + kLanes - 1) / kLanes;
-  const Split panels((vectors + kPanelVectors - 1) / kPanelVectors, max_panels<Kind>(rows.size + (rows.longer > 0)));
+  // A step starts with the last tile of the one before, and more of a narrow tile is still in the first-level cache.
+  const bool is_deep = kLanes == 16 && p.rows == 1 && p.groups > 64 && p.groups <= 256;
+  const Split panels((vectors + kPanelVectors - 1) / kPanelVectors,
+                     is_deep ? 1 : max_panels<Kind>(rows.size + (rows.longer > 0)));
   for (int64_t index = 0; index < panels.parts; ++index) {
     const int64_t part = p.backwards ? panels.parts - 1 - index : index;
     const int64_t panel = part * panels.size + smaller(part, panels.longer);
@@ -129,7 +132,12 @@ void multiply(const Product& p) {
 template <class Kind>
 int64_t spin(int64_t rounds) {
   constexpr int64_t kGroups = 96;
-  alignas(64) std::byte operands[kGroups * kPanelVectors * kVectorBytes] = {};
+  alignas(64) std::byte operands[kGroups * kPanelVectors * kVectorBytes];
+  // Zeros would draw less power, and a processor would run them at a clock that no real product gets.
+  for (uint32_t at = 0; at < sizeof operands; at += kGroupBytes) {
+    const uint32_t bits = (at * at * 2654435761U & 0x807FFFFFU) | 0x3F000000U;  // as a float, 0.5 to 1 in size
+    std::memcpy(operands + at, &bits, sizeof bits);
+  }
   Tile<Kind, Kind::kMaxRows, kPanelVectors> tile;
   tile.clear();
   for (int64_t round = 0; round < rounds; ++round) {
@@ -146,8 +154,9 @@ int64_t spin(int64_t rounds) {
 template <class Kind>
 constexpr MatrixKernel kernel_for(decltype(MatrixKernel::stage) stage) {
   MatrixKernel kernel{multiply<Kind>, stage, spin<Kind>, nullptr};
-  // Where it has been measured to pay. An int8 step is bound by its arithmetic already.
-  if constexpr (kLanes == 8 && Kind::kValuesPerGroup < 4) kernel.multiply_beside = multiply_beside<Kind>;
+  // Where it has been measured to pay. On AVX2, an int8 step is bound by its arithmetic already.
+  if constexpr (kLanes == 16 || (kLanes == 8 && Kind::kValuesPerGroup < 4))
+    kernel.multiply_beside = multiply_beside<Kind>;
   return kernel;
 }
 

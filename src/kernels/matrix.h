@@ -13,6 +13,7 @@ namespace brnn {
 constexpr int64_t kGroupBytes = 4;
 // The widest vector of any instruction set, in floats.
 constexpr int64_t kMaxLanes = 16;
+constexpr int64_t kMaxPanelColumns = 4 * kMaxLanes;
 
 // int16 rows, of weights and of inputs, are scaled to this Euclidean norm at most. Rounding leaves it below
 // 46,340, the root of 2^31, so by Cauchy-Schwarz no sum overflows.
@@ -44,7 +45,7 @@ struct Product {
   bool backwards;
 };
 
-// A product that is done a piece at a time, beside others. Its addend is a bias, and its columns fill whole panels.
+// A product that is done a piece at a time, beside others. Its addend is a bias, and its columns fill whole vectors.
 struct SideProduct {
   static constexpr int64_t kRowMultiple = 4;
   static constexpr int64_t kMaxRows = 48;
@@ -54,7 +55,7 @@ struct SideProduct {
   int64_t column;
   int64_t group;
   int64_t row;
-  alignas(64) std::byte sums[kMaxRows * kMaxLanes * kGroupBytes];
+  alignas(64) std::byte sums[kMaxRows * kMaxPanelColumns * kGroupBytes];
 };
 
 struct MatrixKernel {
@@ -63,7 +64,7 @@ struct MatrixKernel {
   RowScale (*stage)(const float* row, int64_t count, std::byte* staged);
   // Does `rounds` rounds of multiply-adds with no wait for memory, and returns how many that was.
   int64_t (*spin)(int64_t rounds);
-  // Multiplies one row, with an addend and whole panels, and advances `side` while the row's weights are on their
+  // Multiplies one row, with an addend and whole vectors, and advances `side` while the row's weights are on their
   // way. With no row, it takes `side` to the end of a panel. May be null.
   void (*multiply_beside)(const Product* row, SideProduct& side);
 };

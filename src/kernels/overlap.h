@@ -7,7 +7,7 @@
 namespace brnn::BRNN_ISA {
 
 // A piece's weights must stay in the first-level cache while the step's stream through it.
-constexpr int64_t kPieceGroups = 64;
+constexpr int64_t kPieceGroups = kLanes == 16 ? 32 : 64;
 
 // Does the next piece of `side`, and up to `left` groups of `step` with it. Returns how many of those.
 template <class Kind, class StepTile>
@@ -41,7 +41,7 @@ BRNN_INLINE int64_t advance_piece(SideProduct& side, StepTile& step, Operands& s
 
   if (groups == remaining) {
     piece.finish(p, side.row, side.column, p.addend + side.column, 0, p.y + side.row * p.y_stride + side.column,
-                 p.y_stride);
+                 p.y_stride, static_cast<int>((p.columns - side.column) / kLanes));
   } else {
     piece.for_each_sum([&](int row, int vector)
                            BRNN_INLINE_LAMBDA { saved[row * kPanelVectors + vector] = piece.sums[row][vector]; });
@@ -50,7 +50,7 @@ BRNN_INLINE int64_t advance_piece(SideProduct& side, StepTile& step, Operands& s
   if (side.row >= p.rows) {
     side.row = 0;
     side.group = groups == remaining ? 0 : side.group + groups;
-    side.column += groups == remaining ? kPanelColumns : 0;
+    if (groups == remaining) side.column = smaller(side.column + kPanelColumns, p.columns);
   }
   return shared;
 }
@@ -65,19 +65,18 @@ void multiply_beside(const Product* row, SideProduct& side) {
     return;
   }
   const Product& p = *row;
-  const int64_t panels = p.columns / kPanelColumns;
+  const int64_t panels = (p.columns + kPanelColumns - 1) / kPanelColumns;
   const int64_t pairs = (panels + 1) / 2;
   for (int64_t index = 0; index < pairs; ++index) {
     const int64_t panel = 2 * (p.backwards ? pairs - 1 - index : index);
-    const bool is_pair = panel + 1 < panels;
     Operands at = Operands::of(p, 0, panel);
-    if (!is_pair) at.panel_stride = 0;
+    if (panel + 1 == panels) at.panel_stride = 0;
     tile.clear();
     int64_t left = p.groups;
     while (left > 0 && side.column < side.product.columns) left -= advance_piece<Kind>(side, tile, at, left);
     tile.add_groups(at, left);
     const int64_t column = panel * kPanelColumns;
-    tile.finish(p, 0, column, p.addend + column, 0, p.y + column, 0, is_pair ? 2 * kPanelVectors : kPanelVectors);
+    tile.finish(p, 0, column, p.addend + column, 0, p.y + column, 0, static_cast<int>((p.columns - column) / kLanes));
   }
 }
 

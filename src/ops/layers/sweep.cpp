@@ -19,6 +19,15 @@ bool overlaps(const Direction& d, int64_t rows) {
          d.r->bytes() >= kLeastBytes && !d.cell->resets_first();
 }
 
+// Nothing overlaps the first block's projection or the last block's steps, so a short sequence takes short blocks.
+int64_t overlapped_block(const PackedMatrix& w, int64_t steps) {
+  // The widest kernels get through a short block faster than a large w arrives.
+  const bool is_starved = w.panel_columns() == kMaxPanelColumns && w.bytes() > 512 * 1024;
+  if (is_starved && steps <= SideProduct::kMaxRows) return SideProduct::kMaxRows;
+  return std::clamp<int64_t>(round_up(steps / 8, SideProduct::kRowMultiple), is_starved ? 16 : 8,
+                             SideProduct::kMaxRows);
+}
+
 }  // namespace
 
 Sweep::Sweep(Context& context, const Direction& direction, int64_t steps, int64_t rows, int workers, Carver& carver)
@@ -26,8 +35,7 @@ Sweep::Sweep(Context& context, const Direction& direction, int64_t steps, int64_
   const int64_t width = direction.cell->gates() * direction.units;
   const bool is_overlapped = workers == 1 && overlaps(direction, rows);
   if (is_overlapped) {
-    // Nothing overlaps the first block's projection or the last block's steps, so a short sequence takes short blocks.
-    capacity_ = std::clamp<int64_t>(round_up(steps / 8, SideProduct::kRowMultiple), 8, SideProduct::kMaxRows);
+    capacity_ = overlapped_block(*direction.w, steps);
   } else {
     capacity_ = direction.w ? std::clamp<int64_t>(kBlockFloats / width, kMaxRows, 4 * kMaxRows) / rows * rows : rows;
   }
