@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from ._core import available_isas, isa, version
 from ._errors import Error, InputError, ModelError, OutOfMemoryError
 from ._extras import import_tools
-from ._model import Limits, Model, NodeCost, Port, load
+from ._model import Model, load
+from ._records import Limits, NodeCost, Port
 from ._stream import Stream
 
 __version__ = version()

@@ -4,12 +4,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._model import Port
+from ._records import Port
 
 class Model:
     def __init__(
         self,
-        content: bytes,
+        content: NDArray[np.uint8],
         name: str,
         threads: int,
         precision: str | None,

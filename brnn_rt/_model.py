@@ -6,40 +6,18 @@ import json
 import numbers
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import _core, _ragged
 from ._errors import InputError, ModelError, OutOfMemoryError
 from ._extras import import_tools
+from ._records import Limits, NodeCost, Port
 from ._stream import Stream, push_many
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
-
-
-class Port(NamedTuple):
-    """An input or output as the model declares it. An axis is a size, a name or None."""
-
-    name: str
-    dtype: np.dtype[Any]
-    shape: tuple[int | str | None, ...] | None
-
-
-class Limits(NamedTuple):
-    """What a model may ask of the machine. None is the default that docs/reliability.md states."""
-
-    max_tensor_bytes: int | None = None
-    max_loop_trips: int | None = None
-    max_graph_depth: int | None = None
-
-
-class NodeCost(NamedTuple):
-    name: str
-    op: str
-    seconds: float
-    multiply_adds: float
 
 
 class Model(_core.Model):
@@ -47,7 +25,9 @@ class Model(_core.Model):
 
     __module__ = "brnn_rt"
 
-    def __init__(self, content: bytes, name: str, threads: int | None, precision: str | None, limits: Limits) -> None:
+    def __init__(
+        self, content: NDArray[np.uint8], name: str, threads: int | None, precision: str | None, limits: Limits
+    ) -> None:
         super().__init__(
             content,
             name,
@@ -109,7 +89,7 @@ class Model(_core.Model):
 
     def to_bytes(self) -> bytes:
         """The .brnn file that the model was loaded from."""
-        return self._arguments[0]
+        return self._arguments[0].tobytes()
 
     def __reduce__(self) -> tuple[type[Model], tuple[Any, ...]]:
         return Model, self._arguments
@@ -130,7 +110,7 @@ class Model(_core.Model):
             content = import_tools("convert.time", "choosing another time axis").with_time_axis(
                 self.to_bytes(), time_axis
             )
-            self._siblings[key] = Model(content, *self._arguments[1:])
+            self._siblings[key] = Model(np.frombuffer(content, np.uint8), *self._arguments[1:])
         return self._siblings[key]
 
     def _in_order(self, feeds: Mapping[str, ArrayLike]) -> list[ArrayLike]:
@@ -160,27 +140,27 @@ def load(
     """
     _core.check_precision(precision)
     if isinstance(source, bytes | bytearray | memoryview):
-        name, suffix, content = "the model's bytes", "", bytes(source)
+        name, suffix, content = "the model's bytes", "", np.frombuffer(bytes(source), np.uint8)
     elif isinstance(source, str | os.PathLike):
         name = os.fsdecode(source)
         suffix = os.path.splitext(name)[1].lower()
-        content = b"" if suffix == ".onnx" else _read(name)
+        content = np.empty(0, np.uint8) if suffix == ".onnx" else _read(name)
     else:
         raise InputError(f"expected a model's path or bytes, got {type(source).__name__}")
     # A safetensors header's length is far below 2^32; no ONNX file has zeros there.
-    if suffix != ".brnn" and content[4:9] != b"\0\0\0\0{":
-        onnx_file = source if isinstance(source, str | os.PathLike) else content
+    if suffix != ".brnn" and content[4:9].tobytes() != b"\0\0\0\0{":
+        onnx_file = source if isinstance(source, str | os.PathLike) else bytes(source)
         converter = import_tools("convert", "loading an ONNX file")
-        content = converter.convert_to_bytes(onnx_file, narrow_float64=precision is not None)
+        content = np.frombuffer(converter.convert_to_bytes(onnx_file, narrow_float64=precision is not None), np.uint8)
     return Model(content, name, threads, precision, limits or Limits())
 
 
-def _read(path: str) -> bytes:
+def _read(path: str) -> NDArray[np.uint8]:
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             raise ModelError(f"cannot load {path}: it is not a regular file")
         with open(path, "rb") as file:
-            return file.read()
+            return np.fromfile(file, np.uint8)  # into huge pages, which is twice as fast as into bytes
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot load {path}: {getattr(error, 'strerror', error)}") from None
     except MemoryError:

@@ -3,35 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ._arguments import as_arguments, as_list, row_lengths
 from ._errors import InputError, OutOfMemoryError
+from ._records import Axes, Port
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-    from ._model import Model, Port
-
-
-class Axes(NamedTuple):
-    """Where an input or output has its rows and its time. The core has verified these facts of the file."""
-
-    name: str
-    batch: int | None
-    time: int | None
-    holds_lengths: bool
-    grid: Mapping[str, int]
-
-    def check(self, array: NDArray[Any]) -> None:
-        if max(self.batch or 0, self.time or 0) >= array.ndim and (self.batch, self.time) != (None, None):
-            raise InputError(f"'{self.name}' has shape {list(array.shape)}, which lacks its axis of rows or time")
-
-    def frames(self, samples: int) -> int:
-        grid = self.grid
-        return grid["factor"] * ((samples + grid["offset"]) // grid["divisor"]) + grid["extra"]
+    from ._model import Model
 
 
 def read_axes(ports: list[Port], facts: Iterable[Mapping[str, Any]]) -> list[Axes]:

@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ._errors import InputError
-from ._model import Model, Port, load
+from ._model import Model, load
+from ._records import Port
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray

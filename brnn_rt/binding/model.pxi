@@ -1,5 +1,5 @@
 import os
-import threading
+import sys
 
 cdef extern from "Python.h":
     int check_signals "PyErr_CheckSignals"()
@@ -36,7 +36,10 @@ cdef extern from "brnn_rt.h" nogil:
     brnn_status brnn_run_many(const brnn_model*, const brnn_tensor*, size_t, size_t, brnn_result**)
     brnn_status brnn_profile(const brnn_model*, const brnn_tensor*, size_t, brnn_node_cost*, size_t)
 
-cdef unsigned long main_thread = threading.main_thread().ident
+# Until `threading` is imported, which takes a millisecond, it has started no other thread.
+cdef unsigned long main_thread = (
+    sys.modules["threading"].main_thread().ident if "threading" in sys.modules else PyThread_get_thread_ident()
+)
 
 
 def _become_main_thread():
@@ -60,7 +63,7 @@ cdef class Model:
     cdef tuple input_codecs
     cdef tuple output_codecs
 
-    def __init__(self, bytes content, str name, int threads, precision, int64_t max_tensor_bytes,
+    def __init__(self, cnp.ndarray content, str name, int threads, precision, int64_t max_tensor_bytes,
                  int64_t max_loop_trips, int max_graph_depth):
         if self.handle:
             raise InputError("this model is loaded already")
@@ -69,7 +72,7 @@ cdef class Model:
         )
         label = name.encode("utf-8", "backslashreplace")
         cdef const char* label_text = label
-        cdef const char* data = content
+        cdef const void* data = cnp.PyArray_DATA(content)
         cdef size_t size = len(content)
         cdef brnn_status status
         with nogil:

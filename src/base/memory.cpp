@@ -36,17 +36,41 @@ Buffer::Buffer(int64_t bytes) {
   void* allocation = platform::allocate(bytes + kOverhead);
   if (!allocation) throw Error(Fault::memory, text("out of memory: could not allocate ", bytes, " bytes"));
   const uintptr_t gap = -reinterpret_cast<uintptr_t>(allocation) % kCacheLine;
-  block_ = new (static_cast<std::byte*>(allocation) + gap) Block{bytes, 1, nullptr, allocation};
+  block_ = new (static_cast<std::byte*>(allocation) + gap) Block{bytes, 1, nullptr, allocation, nullptr};
 }
 
 void Buffer::drop(Block* block) noexcept {
-  if (block->home && block->home->idle_.size() < Workspace::kMaxIdle) {
+  if (block->slab) {
+    Buffer slab;
+    slab.block_ = block->slab;
+  } else if (block->home && block->home->idle_.size() < Workspace::kMaxIdle) {
     mark_in_use(block + 1, 0, block->capacity);
     block->home->idle_.push_back(block);
   } else {
     mark_in_use(block + 1, block->capacity, block->capacity);
     platform::deallocate(block->allocation, block->capacity + kOverhead);
   }
+}
+
+Buffer Arena::take(int64_t bytes) {
+  Buffer buffer = expected_bytes_ < 2 * platform::kHugePageBytes ? Buffer(bytes) : cut(bytes);
+  platform::prefault(buffer.data(), bytes);
+  return buffer;
+}
+
+Buffer Arena::cut(int64_t bytes) {
+  const int64_t size = kCacheLine + round_up(bytes, kCacheLine);
+  if (used_ + size > slab_.capacity()) {
+    // The pages that are never touched cost nothing.
+    const int64_t least = std::max({size + kOverhead, expected_bytes_, platform::kMappedBytes});
+    slab_ = Buffer(round_up(least, platform::kHugePageBytes) - kOverhead);
+    used_ = 0;
+  }
+  Buffer part;
+  part.block_ = new (slab_.data() + used_) Buffer::Block{bytes, 1, nullptr, nullptr, slab_.block_};
+  ++slab_.block_->handles;
+  used_ += size;
+  return part;
 }
 
 Buffer Workspace::take(int64_t bytes) {

@@ -40,16 +40,36 @@ class Buffer {
   void detach() const { block_->home = nullptr; }
 
  private:
+  friend class Arena;
   friend class Workspace;
   struct alignas(kCacheLine) Block {
     int64_t capacity;
     int64_t handles;
     Workspace* home;
     void* allocation;
+    Block* slab;  // the block that this is a part of, if it has no allocation
   };
   static void drop(Block* block) noexcept;
 
   Block* block_ = nullptr;
+};
+
+// Cuts buffers that live and die together from slabs of huge pages, which the system hands over four times as fast as
+// small ones. The buffers may outlive it.
+class Arena {
+ public:
+  // Too little to fill huge pages is allocated buffer by buffer.
+  explicit Arena(int64_t expected_bytes) : expected_bytes_(expected_bytes) {}
+
+  // For memory that is about to be filled.
+  Buffer take(int64_t bytes);
+
+ private:
+  Buffer cut(int64_t bytes);
+
+  int64_t expected_bytes_;
+  Buffer slab_;
+  int64_t used_ = 0;
 };
 
 // Recycles the buffers of one call or one stream, so that steady work allocates nothing. It serves one thread at a

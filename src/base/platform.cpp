@@ -22,9 +22,6 @@
 namespace brnn::platform {
 namespace {
 
-// From here on memory comes straight from the system, and goes straight back: malloc would keep it.
-constexpr int64_t kMappedBytes = int64_t{16} << 20;
-
 #ifdef __x86_64__
 constexpr uint64_t kKernelMode = 0x9FC0;  // flush to zero, denormals are zero, all exceptions masked
 uint64_t read_mode() { return _mm_getcsr(); }

@@ -5,6 +5,10 @@
 
 namespace brnn::platform {
 
+// From here on memory comes straight from the system, in huge pages, and goes straight back: malloc would keep it.
+constexpr int64_t kMappedBytes = int64_t{16} << 20;
+constexpr int64_t kHugePageBytes = int64_t{2} << 20;
+
 // Null when there is no memory.
 void* allocate(int64_t bytes);
 void deallocate(void* memory, int64_t bytes);

@@ -16,7 +16,7 @@ namespace brnn {
 class Constants {
  public:
   Constants(const ModelFile& file, std::optional<Precision> precision, int max_graph_depth)
-      : file_(&file), precision_(precision), max_graph_depth_(max_graph_depth) {}
+      : file_(&file), precision_(precision), max_graph_depth_(max_graph_depth), arena_(file.size()) {}
 
   // Null if the file has no such tensor.
   const StoredTensor* stored(const std::string& name) const { return file_->find(name); }
@@ -27,6 +27,7 @@ class Constants {
 
   const Precision* precision() const { return precision_ ? &*precision_ : nullptr; }
   int max_graph_depth() const { return max_graph_depth_; }
+  Arena& arena() { return arena_; }
 
   // Loading is over: only the views remain usable.
   void close_file() { file_ = nullptr; }
@@ -40,6 +41,7 @@ class Constants {
   const ModelFile* file_;
   std::optional<Precision> precision_;
   int max_graph_depth_;
+  Arena arena_;
   std::map<std::string, Copy> copies_;
   std::map<std::pair<std::string, std::string>, std::shared_ptr<const void>> derived_;
 };

@@ -24,6 +24,7 @@ class GraphBuilder::Spec final : public NodeSpec {
     return std::make_unique<const Graph>(attrs_.child(attribute), builder_.constants_, builder_.depth_ + 1);
   }
   const Precision* precision() const override { return builder_.constants_.precision(); }
+  Arena& arena() override { return builder_.constants_.arena(); }
 
   const StoredTensor* take_constant(size_t index) override {
     if (!has_input(index) || builder_.values_.contains(inputs[index])) return nullptr;

@@ -93,7 +93,7 @@ StoredTensor read_tensor(const std::string& name, const Fields& entry, std::span
 
 }  // namespace
 
-ModelFile::ModelFile(std::span<const std::byte> bytes) {
+ModelFile::ModelFile(std::span<const std::byte> bytes) : size_(std::ssize(bytes)) {
   constexpr size_t kLengthBytes = sizeof(uint64_t);
   if (bytes.size() <= kLengthBytes) fail_model("it is truncated: expected a header, got only ", bytes.size(), " bytes");
   const auto header_size = read_number<uint64_t>(bytes);
@@ -147,7 +147,7 @@ Tensor read_file(const std::string& path) {
   if (error) fail_model(error.message());
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
   if (!file) fail_model(std::generic_category().message(errno));
-  Buffer bytes(size);
+  Buffer bytes = Arena(size).take(size);
   const auto count = static_cast<int64_t>(std::fread(bytes.data(), 1, static_cast<size_t>(size), file.get()));
   return {DType::boolean, {count}, std::move(bytes)};
 }

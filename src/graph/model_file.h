@@ -18,8 +18,10 @@ class ModelFile {
   const std::string& program() const { return metadata_.string("program"); }
   const StoredTensor* find(const std::string& name) const;
   uint32_t checksum() const { return checksum_; }
+  int64_t size() const { return size_; }
 
  private:
+  int64_t size_;
   Fields metadata_;
   std::unordered_map<std::string, StoredTensor> tensors_;
   uint32_t checksum_ = 0;

@@ -117,6 +117,8 @@ class NodeSpec {
 
   // The precision asked for at load, or null to keep each tensor's own.
   virtual const Precision* precision() const = 0;
+  // Memory for what the operator keeps as long as the model lives.
+  virtual Arena& arena() = 0;
   // Null unless the input is a constant. The operator keeps what it needs of it: Call will not have that input.
   virtual const StoredTensor* take_constant(size_t index) = 0;
   // What `make` derives from a constant input, made once for all nodes that ask with the same constant and `form`.

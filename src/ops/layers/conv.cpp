@@ -62,7 +62,7 @@ class Conv final : public Op {
                 Winograd::pays(window_, INT64_MAX, INT64_MAX) ? " winograd" : "");
   }
 
-  Filters pack(const StoredTensor& weights, Precision precision, Context* context) const {
+  Filters pack(const StoredTensor& weights, Precision precision, WeightMemory memory) const {
     const int64_t taps = window_.taps();
     Filters filters{FilterShape::of(weights, groups_, taps), {}, {}, {}};
     const FilterShape& shape = filters.shape;
@@ -71,12 +71,12 @@ class Conv final : public Op {
       for (int64_t at = 0; at < taps * groups_; ++at) {
         filters.depthwise.push_back(floats.data<float>()[at % groups_ * taps + at / groups_]);
       }
-    } else if (groups_ == 1 && !context && Winograd::pays(window_, shape.inputs(), shape.outputs())) {
-      filters.winograd.emplace(weights, precision);
+    } else if (groups_ == 1 && memory.is_lasting() && Winograd::pays(window_, shape.inputs(), shape.outputs())) {
+      filters.winograd.emplace(weights, precision, memory);
     } else {
       for (int64_t group = 0; group < groups_; ++group) {
         filters.groups.emplace_back(weights, group * shape.group_outputs, shape.group_outputs,
-                                    groups_ == 1 ? precision : Precision::fp32, context);
+                                    groups_ == 1 ? precision : Precision::fp32, memory);
       }
     }
     return filters;

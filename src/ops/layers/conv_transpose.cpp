@@ -24,13 +24,13 @@ class ConvTranspose final : public Op {
         kernels_(kernels().cells),
         spreaders_(
             spec, 1, text("conv_transpose ", groups_, " ", window_.taps()),
-            [this](const StoredTensor& weights, Precision, Context* context) { return pack(weights, context); }) {}
+            [this](const StoredTensor& weights, Precision, WeightMemory memory) { return pack(weights, memory); }) {}
 
   void run(Call& call) const override {
     std::optional<Spreaders> room;
     const Spreaders& spreaders = spreaders_.get(
         call, room,
-        [this](const StoredTensor& weights, Precision, Context* context) { return pack(weights, context); });
+        [this](const StoredTensor& weights, Precision, WeightMemory memory) { return pack(weights, memory); });
     const FilterShape& shape = spreaders.shape;
     const Sliding sliding = window_.slide_transposed(call.input(0));
     shape.check(sliding);
@@ -63,7 +63,7 @@ class ConvTranspose final : public Op {
   }
 
  private:
-  Spreaders pack(const StoredTensor& weights, Context* context) const {
+  Spreaders pack(const StoredTensor& weights, WeightMemory memory) const {
     const int64_t taps = window_.taps();
     Spreaders spreaders{FilterShape::of(weights, groups_, taps), {}};
     const int64_t inputs = spreaders.shape.group_inputs;
@@ -77,7 +77,7 @@ class ConvTranspose final : public Op {
         std::copy_n(floats.data<float>() + (filter * taps + row / outputs) * inputs, inputs,
                     rows.data() + row * inputs);
       }
-      spreaders.groups.emplace_back(stored, 0, taps * outputs, Precision::fp32, context);
+      spreaders.groups.emplace_back(stored, 0, taps * outputs, Precision::fp32, memory);
     }
     return spreaders;
   }

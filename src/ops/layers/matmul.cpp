@@ -48,14 +48,15 @@ class MatMul final : public Op {
       return;
     }
 
-    PackedMatrix packed(columns, depth, Precision::fp32, &call.context);
+    PackedMatrix packed(columns, depth, Precision::fp32, WeightMemory(call.context));
     int64_t packed_source = -1;
     for (int64_t index = 0; index < batch.count(); ++index) {
       const int64_t source = source_matrix(index, batch, b_batch);
       if (std::exchange(packed_source, source) != source) {
         const float* matrix = b.data<float>() + source * columns * depth;
         if (by_columns) {
-          packed.fill(StoredTensor::of(Tensor::borrow(DType::float32, {columns, depth}, matrix)), 0, &call.context);
+          packed.fill(StoredTensor::of(Tensor::borrow(DType::float32, {columns, depth}, matrix)), 0,
+                      WeightMemory(call.context));
         } else {
           packed.fill_transposed({matrix, columns});
         }

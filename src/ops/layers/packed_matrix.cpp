@@ -8,8 +8,6 @@
 namespace brnn {
 namespace {
 
-Buffer allocate(int64_t bytes, Context* context) { return context ? context->scratch(bytes) : Buffer(bytes); }
-
 // Puts one row into `values`, in `precision`, and returns its scale. Integers that fit are kept as they are.
 float convert_row(const StoredTensor& weights, int64_t row, Precision precision, float* floats, std::byte* values) {
   const int64_t depth = weights.row_size();
@@ -27,7 +25,7 @@ float convert_row(const StoredTensor& weights, int64_t row, Precision precision,
 
 }  // namespace
 
-PackedMatrix::PackedMatrix(int64_t columns, int64_t depth, Precision precision, Context* context)
+PackedMatrix::PackedMatrix(int64_t columns, int64_t depth, Precision precision, WeightMemory memory)
     : precision_(depth > kMaxQuantisedRow ? Precision::fp32 : precision),
       columns_(columns),
       depth_(depth),
@@ -38,20 +36,19 @@ PackedMatrix::PackedMatrix(int64_t columns, int64_t depth, Precision precision, 
       panel_stride_((ceil_div(groups_ * panel_columns_ * kGroupBytes, kCacheLine) | 1) * kCacheLine) {
   kernel_ = &kernels().matrix.by_precision[static_cast<int>(precision_)];
   const int64_t header = round_up(2 * padded_columns_ * kGroupBytes, kCacheLine);
-  memory_ = allocate(header + padded_columns_ / panel_columns_ * panel_stride_, context);
+  memory_ = memory.take(header + padded_columns_ / panel_columns_ * panel_stride_);
   panels_ = memory_.data() + header;
-  if (!context) platform::prefault(memory_.data(), memory_.capacity());
 }
 
 PackedMatrix::PackedMatrix(const StoredTensor& weights, int64_t first_row, int64_t columns, Precision precision,
-                           Context* context)
-    : PackedMatrix(columns, weights.row_size(), precision, context) {
-  fill(weights, first_row, context);
+                           WeightMemory memory)
+    : PackedMatrix(columns, weights.row_size(), precision, memory) {
+  fill(weights, first_row, memory);
 }
 
-void PackedMatrix::fill(const StoredTensor& weights, int64_t first_row, Context* context) {
-  const Buffer floats = allocate(depth_ * kGroupBytes, context);
-  const Buffer converted = allocate(panel_columns_ * padded_stride(groups_) * kGroupBytes, context);
+void PackedMatrix::fill(const StoredTensor& weights, int64_t first_row, WeightMemory memory) {
+  const Buffer floats = memory.scratch(depth_ * kGroupBytes);
+  const Buffer converted = memory.scratch(panel_columns_ * padded_stride(groups_) * kGroupBytes);
   const Rows rows{converted.as<float>(), padded_stride(groups_)};  // of groups, whatever they hold
   float* scales = memory_.as<float>();
   float* sums = scales + padded_columns_;

@@ -75,16 +75,32 @@ class WorkerScratch {
   Buffer memory_;
 };
 
+// Where weights are packed: in the model's memory at load, or else in a call's.
+class WeightMemory {
+ public:
+  explicit WeightMemory(Arena& arena) : arena_(&arena) {}
+  explicit WeightMemory(Context& context) : context_(&context) {}
+
+  bool is_lasting() const { return arena_ != nullptr; }
+  Buffer take(int64_t bytes) const { return arena_ ? arena_->take(bytes) : context_->scratch(bytes); }
+  Buffer scratch(int64_t bytes) const { return arena_ ? Buffer(bytes) : context_->scratch(bytes); }
+
+ private:
+  Arena* arena_ = nullptr;
+  Context* context_ = nullptr;
+};
+
 // Weights in the layout of kernels/matrix.h: `columns` outputs, each a dot product with `depth` inputs.
 class PackedMatrix {
  public:
-  // With no weights yet. The memory is the context's if there is one.
-  PackedMatrix(int64_t columns, int64_t depth, Precision precision, Context* context);
+  // With no weights yet.
+  PackedMatrix(int64_t columns, int64_t depth, Precision precision, WeightMemory memory);
   // From that many rows of `weights`.
-  PackedMatrix(const StoredTensor& weights, int64_t first_row, int64_t columns, Precision precision, Context* context);
+  PackedMatrix(const StoredTensor& weights, int64_t first_row, int64_t columns, Precision precision,
+               WeightMemory memory);
 
   // Takes all the weights from rows of a tensor, one for each column.
-  void fill(const StoredTensor& weights, int64_t first_row, Context* context);
+  void fill(const StoredTensor& weights, int64_t first_row, WeightMemory memory);
   // Takes all the weights of a float32 matrix from `depth` rows of `columns` values.
   void fill_transposed(ConstRows weights);
 

@@ -99,17 +99,17 @@ class Recurrent final : public Op {
   int64_t direction_count() const { return std::ssize(cells_); }
 
   // One matrix for each direction; two if the candidate gate has a product of its own.
-  Matrices pack_r(const StoredTensor& r, Precision precision, Context* context) const {
+  Matrices pack_r(const StoredTensor& r, Precision precision, WeightMemory memory) const {
     const Shape& shape = r.shape;
     if (shape.rank() != 3 || shape[0] != direction_count() || shape[1] != cells_[0].gates() * shape[2]) {
       fail_operand(kR, "expected recurrent weights of shape [", direction_count(), ", ", cells_[0].gates(),
                    " * H, H], got ", shape);
     }
-    if (!cells_[0].resets_first()) return Matrices::pack(r, precision, context);
+    if (!cells_[0].resets_first()) return Matrices::pack(r, precision, memory);
     Matrices matrices{shape, {}};
     for (int64_t direction = 0; direction < shape[0]; ++direction) {
-      matrices.parts.emplace_back(r, direction * shape[1], 2 * shape[2], precision, context);
-      matrices.parts.emplace_back(r, direction * shape[1] + 2 * shape[2], shape[2], precision, context);
+      matrices.parts.emplace_back(r, direction * shape[1], 2 * shape[2], precision, memory);
+      matrices.parts.emplace_back(r, direction * shape[1] + 2 * shape[2], shape[2], precision, memory);
     }
     return matrices;
   }

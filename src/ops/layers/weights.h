@@ -21,7 +21,7 @@ inline Precision layer_precision(const Fields& attrs, Precision asked) {
 template <class Packed>
 class Weights {
  public:
-  // pack(stored, precision, context) makes a Packed. Nodes that give the same `form` for a constant share the result.
+  // pack(stored, precision, memory) makes a Packed. Nodes that give the same `form` for a constant share the result.
   template <class Pack>
   Weights(NodeSpec& spec, size_t input, std::string_view form, const Pack& pack) : input_(input) {
     const StoredTensor* stored = spec.take_constant(input);
@@ -31,7 +31,7 @@ class Weights {
     }
     const Precision precision = spec.precision() ? layer_precision(spec.attrs(), *spec.precision()) : stored->precision;
     constant_ = spec.shared<Packed>(input, text(form, " in ", size_of(precision)),
-                                    [&] { return pack(*stored, precision, nullptr); });
+                                    [&] { return pack(*stored, precision, WeightMemory(spec.arena())); });
   }
 
   // `room` holds weights that are packed for this call only.
@@ -43,7 +43,7 @@ class Weights {
       fail_operand(input_, "weights must be floats and not empty, but are ", tensor.dtype(), " of shape ",
                    tensor.shape());
     }
-    return room.emplace(pack(StoredTensor::of(tensor), Precision::fp32, &call.context));
+    return room.emplace(pack(StoredTensor::of(tensor), Precision::fp32, WeightMemory(call.context)));
   }
 
  private:
@@ -57,14 +57,14 @@ struct Matrices {
   std::vector<PackedMatrix> parts;
 
   static constexpr std::string_view kForm = "matrices";
-  static Matrices pack(const StoredTensor& weights, Precision precision, Context* context) {
+  static Matrices pack(const StoredTensor& weights, Precision precision, WeightMemory memory) {
     const int rank = weights.shape.rank();
     if (rank != 2 && (rank != 3 || weights.shape[0] > 2))
       fail_input("weights of shape ", weights.shape, " are not a matrix or two");
     Matrices matrices{weights.shape, {}};
     const int64_t columns = weights.shape[rank - 2];
     for (int64_t part = 0; part < (rank == 3 ? weights.shape[0] : 1); ++part) {
-      matrices.parts.emplace_back(weights, part * columns, columns, precision, context);
+      matrices.parts.emplace_back(weights, part * columns, columns, precision, memory);
     }
     return matrices;
   }

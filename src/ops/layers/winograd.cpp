@@ -75,7 +75,7 @@ bool Winograd::pays(const Window& window, int64_t input_channels, int64_t output
   return fits(window.height()) && fits(window.width()) && std::min(input_channels, output_channels) >= kLeastChannels;
 }
 
-Winograd::Winograd(const StoredTensor& weights, Precision precision) {
+Winograd::Winograd(const StoredTensor& weights, Precision precision, WeightMemory memory) {
   const int64_t outputs = weights.shape[0];
   const int64_t channels = weights.shape[1] / 9;
   // The transforms magnify rounding errors about tenfold, so the points take the next wider type.
@@ -96,7 +96,7 @@ Winograd::Winograd(const StoredTensor& weights, Precision precision) {
       for (int64_t output = 0; output < outputs; ++output) {
         mix(across, mixed_rows.data() + output * 3 * channels, channels, channels, point.data() + output * channels);
       }
-      points_.emplace_back(stored, 0, outputs, point_precision, nullptr);
+      points_.emplace_back(stored, 0, outputs, point_precision, memory);
     }
   }
 }

@@ -14,7 +14,7 @@ class Winograd {
   // depend on the rest of its batch.
   static bool pays(const Window& window, int64_t input_channels, int64_t output_channels);
 
-  Winograd(const StoredTensor& weights, Precision precision);
+  Winograd(const StoredTensor& weights, Precision precision, WeightMemory memory);
 
   void apply(Context& context, const Sliding& sliding, const float* x, const float* bias, const Activation& activation,
              float* y) const;
