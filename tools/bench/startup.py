@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import json
+import ast
+import pickle
 import statistics
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from brnn_rt import Error
 
 from .cases import Case
 from .race import OURS, Record, Settings
 
-_ROUNDS = 5
+_ROUNDS = 9
 
 
 def time_startup(case: Case, settings: Settings, scratch: Path) -> Iterator[Record]:
@@ -24,13 +23,13 @@ def time_startup(case: Case, settings: Settings, scratch: Path) -> Iterator[Reco
     files[OURS].write_bytes(case.content)
     if case.onnx_file and "onnxruntime" in settings.peers:
         files["onnxruntime"] = case.onnx_file
-    inputs = scratch / "inputs.npz"
-    np.savez(inputs, allow_pickle=False, **case.feeds)
+    inputs = scratch / "inputs.pickle"
+    inputs.write_bytes(pickle.dumps(dict(case.feeds)))
     script = Path(__file__).with_name("fresh_process.py")
     for threads in settings.threads:
         rounds = [
             {
-                name: json.loads(run_python(["-P", script, name, file, inputs, str(threads)]))
+                name: ast.literal_eval(run_python(["-P", script, name, file, inputs, str(threads)]))
                 for name, file in files.items()
             }
             for _ in range(_ROUNDS)
