@@ -130,3 +130,19 @@ def test_recurrent_layers_over_several_blocks(op, direction, batch, width, hidde
     attributes = {"linear_before_reset": int(batch == 1)} if op == "GRU" else {}
     y = net.torch_layer(op, net.input("x", ["T", "B", width]), width, hidden, direction=direction, **attributes)
     check(net, y, x=noise(net, 61, batch, width))
+
+
+@pytest.mark.parametrize("op", ["LSTM", "GRU", "RNN"])
+@pytest.mark.parametrize(("width", "hidden"), [(21, 200), (70, 321), (900, 384)])
+def test_a_wide_layer_gives_the_same_bits_alone_in_a_batch_and_in_pieces(op, width, hidden):
+    net = Net()
+    attributes = {"linear_before_reset": 1} if op == "GRU" else {}
+    y = net.torch_layer(op, net.input("x", ["T", "B", width]), width, hidden, direction="forward", **attributes)
+    x = noise(net, 263, 3, width)
+    check(net, y, x=x[:, :1])
+    model = brnn_rt.load(net.model(y=y).SerializeToString(), threads=1)
+    alone = model(x[:, :1])
+    np.testing.assert_array_equal(model(x)[:, :1], alone)
+    for chunk in (1, 7):
+        stream = model.stream(chunk=chunk, lookahead=0)
+        np.testing.assert_array_equal(np.concatenate([stream.push(x[:, :1]), stream.flush()]), alone)

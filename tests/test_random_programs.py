@@ -14,7 +14,7 @@ from random_programs.sketch import examples
 import brnn_rt
 
 TOLERANCES = {"fp32": 1e-5, "int16": 1e-3, "int8": 8e-2}
-LAYERS = ["recurrent", "dense", "conv"]
+LAYERS = ["recurrent", "wide_recurrent", "dense", "conv"]
 THREADED = ["unary", "binary", "where", "reduce", "softmax", "normalise", "transpose", "strided_slice", "pad", "gather"]
 
 

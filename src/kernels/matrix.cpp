@@ -1,6 +1,7 @@
 #include "kernels/matrix.h"
 
 #include "kernels/overlap.h"
+#include "kernels/paired.h"
 #include "kernels/staging.h"
 #include "kernels/tile.h"
 
@@ -163,6 +164,9 @@ constexpr MatrixKernel kernel_for(decltype(MatrixKernel::stage) stage) {
 }  // namespace
 
 extern constexpr MatrixKernels kMatrix = {
-    kPanelColumns, {kernel_for<Float32>(stage_float), kernel_for<Int16>(stage_int16), kernel_for<Int8>(stage_int8)}};
+    kPanelColumns,
+    {kernel_for<Float32>(stage_float), kernel_for<Int16>(stage_int16), kernel_for<Int8>(stage_int8)},
+    multiply_paired,
+    kPairsOverlap};
 
 }  // namespace brnn::BRNN_ISA

@@ -58,6 +58,16 @@ struct SideProduct {
   alignas(64) std::byte sums[kMaxRows * kMaxPanelColumns * kGroupBytes];
 };
 
+// One block of units in a float32 step: y = addend + (the groups up to `last_own`) + (the rest), in that order.
+// x has two rows, the old state and the new. The new is ready before the block's own groups, or if `backwards`, after.
+struct PairedProduct {
+  Product product;
+  int64_t first_own;
+  int64_t last_own;
+  // Sums over the other side's groups, from the step before; replaced by those for the next. It needs a panel of slack.
+  float* carried;
+};
+
 struct MatrixKernel {
   void (*multiply)(const Product& product);
   // Writes a row as `multiply` reads it, rounded up to kMaxLanes values.
@@ -72,6 +82,9 @@ struct MatrixKernel {
 struct MatrixKernels {
   int64_t panel_columns;
   MatrixKernel by_precision[3];
+  // The columns fill whole vectors. `side` is null unless `pairs_overlap`.
+  void (*multiply_paired)(const PairedProduct& paired, SideProduct* side);
+  bool pairs_overlap;
 };
 
 }  // namespace brnn

@@ -55,6 +55,12 @@ BRNN_INLINE int64_t advance_piece(SideProduct& side, StepTile& step, Operands& s
   return shared;
 }
 
+template <class Kind, class StepTile>
+BRNN_INLINE void add_groups_beside(StepTile& step, Operands at, int64_t groups, SideProduct& side) {
+  while (groups > 0 && side.column < side.product.columns) groups -= advance_piece<Kind>(side, step, at, groups);
+  step.add_groups(at, groups);
+}
+
 template <class Kind>
 void multiply_beside(const Product* row, SideProduct& side) {
   Tile<Kind, 1, 2 * kPanelVectors> tile;
@@ -72,9 +78,7 @@ void multiply_beside(const Product* row, SideProduct& side) {
     Operands at = Operands::of(p, 0, panel);
     if (panel + 1 == panels) at.panel_stride = 0;
     tile.clear();
-    int64_t left = p.groups;
-    while (left > 0 && side.column < side.product.columns) left -= advance_piece<Kind>(side, tile, at, left);
-    tile.add_groups(at, left);
+    add_groups_beside<Kind>(tile, at, p.groups, side);
     const int64_t column = panel * kPanelColumns;
     tile.finish(p, 0, column, p.addend + column, 0, p.y + column, 0, static_cast<int>((p.columns - column) / kLanes));
   }

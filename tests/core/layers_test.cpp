@@ -168,10 +168,12 @@ TEST_CASE("recurrent layers match naive cells at odd sizes") {
                                                    {R"("gru")", 3},
                                                    {R"("gru", "linear_before_reset": true)", 3}};
   for (const auto& [cell, gates] : cells) {
-    for (const auto& [batch, units] : {std::pair{1, 1}, {1, 16}, {1, 67}, {1, 131}, {3, 9}, {7, 35}}) {
+    const int wide = gates == 1 ? 323 : 197;  // enough to be cut into blocks
+    for (const auto& [batch, units] :
+         {std::pair{1, 1}, {1, 16}, {1, 67}, {1, 131}, {1, wide}, {2, wide}, {3, 9}, {7, 35}}) {
       const NaiveCell naive{gates, std::string_view(cell) == R"("gru")", weights({2, gates * units, 11}),
                             weights({2, gates * units, units}), Array::random({2, gates * units})};
-      const Array x = Array::random({units > 100 ? 19 : 5, batch, 11});
+      const Array x = Array::random({units == 131 ? 19 : 5, batch, 11});
       const std::string attrs = text(R"("direction": "bidirectional", "y_layout": "tdb", "cell": )", cell);
       check_node("recurrent", attrs, x, {naive.w, naive.r, naive.bias}, naive.run(x));
     }

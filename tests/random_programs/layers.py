@@ -9,8 +9,8 @@ from .arithmetic import activate, maybe_activation
 WIDTHS = [3, 1, 2, 4, 7, 8, 16, 17, 24, 33, 50, 64, 100]
 
 
-def weights(s, shape, gain=1.0):
-    return s.given(s.random(shape, "float32") * gain / math.sqrt(max(shape[-1], 1)))
+def weights(s, shape, gain=1.0, origin=None):
+    return s.given(s.random(shape, "float32") * gain / math.sqrt(max(shape[-1], 1)), origin=origin)
 
 
 def _finish(s, op, x, w, sums, **attrs):

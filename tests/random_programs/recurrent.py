@@ -1,5 +1,6 @@
 """The step for the recurrent operator: every input and attribute of docs/format.md."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -102,9 +103,19 @@ def _draw_feed(s, feed, give, in_row, directions, width):
 
 def recurrent(s, _):
     attrs = _draw_attrs(s)
+    steps, batch = s.pick([(s.integer(0, 9), s.integer(0, 9)), (5, 1), (3, 53), (s.pick([50, 260]), s.integer(1, 2))])
+    return _layer(s, attrs, steps, batch, s.pick(WIDTHS))
+
+
+def wide_recurrent(s, _):
+    """Wide enough, and with constant weights, to be cut into blocks of units."""
+    attrs = _draw_attrs(s)
+    units = math.isqrt(100_000 // _GATES[attrs["cell"]]) + s.integer(0, 63)
+    return _layer(s, attrs, s.pick([7, 2, 3, 54]), s.pick([1, 1, 1, 5]), units, r_origin="constant")
+
+
+def _layer(s, attrs, steps, batch, units, r_origin=None):
     cell, directions = attrs["cell"], 2 if attrs["direction"] == "bidirectional" else 1
-    steps, batch = s.pick([(s.integer(0, 9), s.integer(0, 9)), (5, 1), (3, 53), (s.pick([50, 210]), s.integer(1, 2))])
-    units = s.pick(WIDTHS)
 
     def maybe(make):
         return make() if s.flag() else None
@@ -118,7 +129,7 @@ def recurrent(s, _):
     lengths = maybe(lambda: s.given(s.rng.integers(0, steps + 1, batch)))
     in_row = np.arange(steps)[:, None] < (lengths.array if lengths else np.full(batch, steps))
     x, w, bias, projected = _draw_feed(s, attrs["feed"], give, in_row, directions, _GATES[cell] * units)
-    r = weights(s, (directions, _GATES[cell] * units, units), gain=0.3)
+    r = weights(s, (directions, _GATES[cell] * units, units), gain=0.3, origin=r_origin)
     h0, c0 = maybe(state), maybe(state) if cell == "lstm" else None
     y0 = maybe(state) if attrs["masked_output"] == "previous" else None
     extra_shape = (directions, 3 * units if cell == "lstm" else units)
@@ -150,4 +161,4 @@ def recurrent(s, _):
     )
 
 
-STEPS = [recurrent]
+STEPS = [recurrent, wide_recurrent]

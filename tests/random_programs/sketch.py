@@ -102,12 +102,12 @@ class Sketch:
         self.names += 1
         return f"v{self.names}"
 
-    def given(self, array, dtype=None):
+    def given(self, array, dtype=None, origin=None):
         """The array as a constant, an input, or a computed value, whose memory the next node may take."""
         array = np.asarray(array, dtype)
         array = array.astype(np.float32) if array.dtype.kind == "f" else array
         value = Value(self.name(), array.astype(np.float64) if array.dtype.kind == "f" else array)
-        origin = self.pick(["constant", "input", "computed"])
+        origin = origin or self.pick(["constant", "input", "computed"])
         (self.constants if origin == "constant" else self.feeds)[value.name] = array
         if origin == "computed":
             return self.add("where", [self.given(True), value, value], value.array, exact=True)[0]

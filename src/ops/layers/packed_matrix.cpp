@@ -41,12 +41,12 @@ PackedMatrix::PackedMatrix(int64_t columns, int64_t depth, Precision precision, 
 }
 
 PackedMatrix::PackedMatrix(const StoredTensor& weights, int64_t first_row, int64_t columns, Precision precision,
-                           WeightMemory memory)
+                           WeightMemory memory, const UnitBlocks& order)
     : PackedMatrix(columns, weights.row_size(), precision, memory) {
-  fill(weights, first_row, memory);
+  fill(weights, first_row, memory, order);
 }
 
-void PackedMatrix::fill(const StoredTensor& weights, int64_t first_row, WeightMemory memory) {
+void PackedMatrix::fill(const StoredTensor& weights, int64_t first_row, WeightMemory memory, const UnitBlocks& order) {
   const Buffer floats = memory.scratch(depth_ * kGroupBytes);
   const Buffer converted = memory.scratch(panel_columns_ * padded_stride(groups_) * kGroupBytes);
   const Rows rows{converted.as<float>(), padded_stride(groups_)};  // of groups, whatever they hold
@@ -61,8 +61,8 @@ void PackedMatrix::fill(const StoredTensor& weights, int64_t first_row, WeightMe
         continue;
       }
       row[groups_ - 1] = 0;
-      scales[column] =
-          convert_row(weights, first_row + column, precision_, floats.as<float>(), reinterpret_cast<std::byte*>(row));
+      scales[column] = convert_row(weights, first_row + order.source(column), precision_, floats.as<float>(),
+                                   reinterpret_cast<std::byte*>(row));
       const auto* bytes = reinterpret_cast<const int8_t*>(row);
       if (precision_ == Precision::int8) sums[column] = static_cast<float>(std::accumulate(bytes, bytes + depth_, 0));
     }

@@ -6,6 +6,7 @@
 #include "base/context.h"
 #include "base/stored_tensor.h"
 #include "kernels/kernels.h"
+#include "ops/layers/unit_blocks.h"
 
 namespace brnn {
 
@@ -97,10 +98,10 @@ class PackedMatrix {
   PackedMatrix(int64_t columns, int64_t depth, Precision precision, WeightMemory memory);
   // From that many rows of `weights`.
   PackedMatrix(const StoredTensor& weights, int64_t first_row, int64_t columns, Precision precision,
-               WeightMemory memory);
+               WeightMemory memory, const UnitBlocks& order = {});
 
   // Takes all the weights from rows of a tensor, one for each column.
-  void fill(const StoredTensor& weights, int64_t first_row, WeightMemory memory);
+  void fill(const StoredTensor& weights, int64_t first_row, WeightMemory memory, const UnitBlocks& order = {});
   // Takes all the weights of a float32 matrix from `depth` rows of `columns` values.
   void fill_transposed(ConstRows weights);
 
@@ -146,6 +147,13 @@ class PackedMatrix {
     if (product.addend) product.addend += first;
     product.y += first;
     product.columns = std::min(count, product.columns - first);
+    return product;
+  }
+  // A float32 product over the inputs from `first` up to `last`.
+  Product inputs_of(Product product, int64_t first, int64_t last) const {
+    product.x += first * kGroupBytes;
+    product.w += first * panel_columns_ * kGroupBytes;
+    product.groups = last - first;
     return product;
   }
   void multiply(const StagedRows& x, int64_t rows, ConstRows addend, Rows y) const {

@@ -44,7 +44,8 @@ class Recurrent final : public Op {
     std::array<Direction, 2> both{};
     const Directions directions(both.data(), cells_.size());
     bind_cells(call, sizes, r, directions);
-    bind_inputs(call, sizes, w_ ? &w_->get(call, w_room, Matrices::pack) : nullptr, directions);
+    const auto pack = [this](auto&&... arguments) { return pack_w(arguments...); };
+    bind_inputs(call, sizes, w_ ? &w_->get(call, w_room, pack) : nullptr, directions);
     const Tensor ids = bind_ids(call, sizes, rows, directions);
     bind_states(call, sizes, directions);
     bind_steps(call, sizes, directions);
@@ -85,7 +86,10 @@ class Recurrent final : public Op {
       fail_model("this cell takes no extra weights");
     }
     if (feed_ != Feed::input && spec.has_input(kBias)) fail_model("projected inputs take no bias");
-    if (feed_ == Feed::input) w_.emplace(spec, kW, Matrices::kForm, Matrices::pack);
+    if (feed_ != Feed::input) return;
+    const std::string form =
+        order().is_cut() ? text("blocks ", cells_[0].gates(), " ", order().columns()) : std::string(Matrices::kForm);
+    w_.emplace(spec, kW, form, [this](auto&&... arguments) { return pack_w(arguments...); });
   }
 
   static std::vector<Cell> read_cells(const Fields& attrs) {
@@ -98,6 +102,12 @@ class Recurrent final : public Op {
 
   int64_t direction_count() const { return std::ssize(cells_); }
 
+  UnitBlocks order() const { return r_.constant() ? r_.constant()->order : UnitBlocks(); }
+
+  Matrices pack_w(const StoredTensor& w, Precision precision, WeightMemory memory) const {
+    return Matrices::pack_in_order(w, precision, memory, order());
+  }
+
   // One matrix for each direction; two if the candidate gate has a product of its own.
   Matrices pack_r(const StoredTensor& r, Precision precision, WeightMemory memory) const {
     const Shape& shape = r.shape;
@@ -105,8 +115,13 @@ class Recurrent final : public Op {
       fail_operand(kR, "expected recurrent weights of shape [", direction_count(), ", ", cells_[0].gates(),
                    " * H, H], got ", shape);
     }
-    if (!cells_[0].resets_first()) return Matrices::pack(r, precision, memory);
-    Matrices matrices{shape, {}};
+    if (!cells_[0].resets_first()) {
+      // W may be packed at load, and must know the order by then.
+      const UnitBlocks blocks =
+          memory.is_lasting() ? UnitBlocks::choose(cells_[0].gates(), shape[2], precision) : UnitBlocks();
+      return Matrices::pack_in_order(r, precision, memory, blocks);
+    }
+    Matrices matrices{shape, {}, {}};
     for (int64_t direction = 0; direction < shape[0]; ++direction) {
       matrices.parts.emplace_back(r, direction * shape[1], 2 * shape[2], precision, memory);
       matrices.parts.emplace_back(r, direction * shape[1] + 2 * shape[2], shape[2], precision, memory);
@@ -145,6 +160,7 @@ class Recurrent final : public Op {
       d.cell = &cells_[index];
       d.is_reverse = is_reverse_ || index == 1;
       d.units = sizes.units;
+      d.blocks = r.order;
       d.r = &r.parts[index * parts];
       d.r_candidate = &r.parts[index * parts + parts - 1];
       d.extra = extra.from(static_cast<int64_t>(index)).data;

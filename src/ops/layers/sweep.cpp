@@ -7,16 +7,33 @@ namespace {
 
 // Enough rows to repay reading w, whatever the layer's size; narrow layers take more, up to this many gates.
 constexpr int64_t kBlockFloats = 16 * 1024;
+constexpr int64_t kMostBlockRows = 5 * Sweep::kMaxRows;
 
 void copy_or_clear(const float* from, int64_t count, float* to) {
   from ? std::copy_n(from, count, to) : std::fill_n(to, count, 0.0F);
 }
 
+// Whether w may have to come from main memory for each block, so that few long blocks are best.
+bool is_far(const Direction& d) {
+  constexpr int64_t kNearBytes = 3584 * 1024;
+  return d.w->precision() == Precision::fp32 && d.w->bytes() + d.r->bytes() > kNearBytes;
+}
+
+int64_t plain_block(const Direction& d, int64_t steps, int64_t rows) {
+  if (!d.w) return rows;
+  const int64_t most =
+      is_far(d) ? kMostBlockRows : std::clamp<int64_t>(kBlockFloats / d.w->columns(), Sweep::kMaxRows, kMostBlockRows);
+  return std::clamp<int64_t>(steps, 1, most / rows) * rows;
+}
+
+// The first of paired steps reads all the weights, and the last does work for none.
+bool pairs(const Direction& d, int64_t steps, int64_t rows) { return d.blocks.is_cut() && rows == 1 && steps > 2; }
+
 // Whether steps wait for their weights, and the kernels can fill that wait with the projection.
-bool overlaps(const Direction& d, int64_t rows) {
+bool overlaps(const Direction& d, int64_t steps, int64_t rows) {
   constexpr int64_t kLeastBytes = 60 * 1024;
   return rows == 1 && d.w && d.r->kernel().multiply_beside && d.w->precision() == d.r->precision() &&
-         d.r->bytes() >= kLeastBytes && !d.cell->resets_first();
+         d.r->bytes() >= kLeastBytes && !d.cell->resets_first() && (!is_far(d) || steps <= SideProduct::kMaxRows);
 }
 
 // Nothing overlaps the first block's projection or the last block's steps, so a short sequence takes short blocks.
@@ -33,19 +50,18 @@ int64_t overlapped_block(const PackedMatrix& w, int64_t steps) {
 Sweep::Sweep(Context& context, const Direction& direction, int64_t steps, int64_t rows, int workers, Carver& carver)
     : context_(context), workers_(workers) {
   const int64_t width = direction.cell->gates() * direction.units;
-  const bool is_overlapped = workers == 1 && overlaps(direction, rows);
-  if (is_overlapped) {
-    capacity_ = overlapped_block(*direction.w, steps);
-  } else {
-    capacity_ = direction.w ? std::clamp<int64_t>(kBlockFloats / width, kMaxRows, 4 * kMaxRows) / rows * rows : rows;
-  }
+  const bool is_paired = workers == 1 && pairs(direction, steps, rows);
+  const bool can_overlap = direction.blocks.is_cut() ? is_paired && kernels().matrix.pairs_overlap : workers == 1;
+  const bool is_overlapped = can_overlap && overlaps(direction, steps, rows);
+  capacity_ = is_overlapped ? overlapped_block(*direction.w, steps) : plain_block(direction, steps, rows);
   gates_ = carver.take_rows(capacity_, width);
   next_gates_ = is_overlapped ? carver.take_rows(capacity_, width) : gates_;
   projection_ = is_overlapped ? carver.take<SideProduct>(1) : nullptr;
   h_ = carver.take_rows(rows, direction.units);
+  if (is_paired) paired_.emplace(direction.blocks, carver);
   c_ = carver.take_rows(rows, direction.cell->kind() == CellKind::gru ? width : direction.units);
   bias_ = carver.take_rows(1, width).data;
-  gru_bias_ = carver.take_rows(1, width).data;
+  extra_ = carver.take_rows(1, width).data;
   has_output_ = carver.take<bool>(rows);
   if (direction.w) staged_x_ = direction.w->carve_staging(carver, capacity_);
   staged_h_ = direction.r->carve_staging(carver, rows);
@@ -104,13 +120,19 @@ void Sweep::start() {
     }
   }
   if (d.w) {
-    copy_or_clear(d.bias, d.w->columns(), bias_);
+    d.blocks.arrange(d.bias, d.cell->gates(), d.units, bias_);
     std::fill(bias_ + d.w->columns(), bias_ + gates_.stride, 0.0F);
   }
   if (d.cell->kind() == CellKind::gru) {
-    std::fill_n(gru_bias_, gates_.stride, 0.0F);
-    copy_or_clear(d.extra, d.units, gru_bias_ + 2 * d.units);
+    std::fill_n(extra_, gates_.stride, 0.0F);
+    for (int64_t first = 0; d.extra && first < d.units; first += d.blocks.size()) {
+      const int64_t count = std::min(d.blocks.size(), d.units - first);
+      std::copy_n(d.extra + first, count, extra_ + 3 * first + 2 * count);
+    }
+  } else if (d.extra) {
+    d.blocks.arrange(d.extra, 3, d.units, extra_);
   }
+  if (paired_) paired_->start(*d.r, h_[0], is_at_rest_);
 }
 
 int64_t Sweep::rows_at(int64_t step, int64_t guess) const {
@@ -132,7 +154,7 @@ Sweep::Block Sweep::feed(int64_t step, int64_t end, Rows gates) {
         d.w->stage(d.x.at(step, index), staged_x_, filled);
       } else {
         const float* projected = d.ids.data ? d.table[*d.ids.at(step, index)] : d.x.at(step, index);
-        std::copy_n(projected, d.cell->gates() * d.units, gates[filled]);
+        d.blocks.arrange(projected, d.cell->gates(), d.units, gates[filled]);
       }
     }
   }
@@ -160,11 +182,15 @@ void Sweep::add_product(const PackedMatrix& matrix, Rows state, int64_t rows, Co
 
 // Each worker tends to get the same columns on every step, and so keeps their weights in its own cache.
 void Sweep::multiply(const PackedMatrix& matrix, const Product& product) const {
+  const UnitBlocks& blocks = d_->blocks;
+  const bool is_cut = blocks.is_cut() && &matrix == d_->r;
   const int64_t shares =
       workers_ == 1 ? 1 : std::min<int64_t>(workers_, product.rows * matrix.bytes() / kLeastShareBytes);
-  if (shares <= 1) return matrix.kernel().multiply(product);
-  const int64_t width = round_up(ceil_div(product.columns, shares), matrix.panel_columns());
+  if (shares <= 1)
+    return is_cut ? multiply_blocks(matrix, blocks, product, 0, product.columns) : matrix.kernel().multiply(product);
+  const int64_t width = round_up(ceil_div(product.columns, shares), is_cut ? blocks.width() : matrix.panel_columns());
   context_.parallel(ceil_div(product.columns, width), static_cast<int>(shares), [&](int64_t share, int) {
+    if (is_cut) return multiply_blocks(matrix, blocks, product, share * width, width);
     matrix.kernel().multiply(matrix.columns_of(product, share * width, width));
   });
 }
@@ -183,21 +209,39 @@ void Sweep::advance(int64_t step, int64_t rows, Rows gates) {
   };
   backwards_ = !backwards_;
   const bool is_at_rest = std::exchange(is_at_rest_, false);
-  if (cell.kind() == CellKind::gru && !cell.resets_first()) {
-    if (!is_at_rest) add_product(*d.r, h_, rows, {gru_bias_, 0}, c_);
-    for_each_row([&](int64_t row) { cell.gru(gates[row], is_at_rest ? gru_bias_ : c_[row], h_[row], d.units); });
-    return;
-  }
-  if (!is_at_rest) add_product(*d.r, h_, rows, gates, gates);
-  if (cell.kind() == CellKind::lstm) {
-    for_each_row([&](int64_t row) { cell.lstm(gates[row], d.extra, c_[row], h_[row], d.units); });
-  } else if (cell.kind() == CellKind::rnn) {
-    for_each_row([&](int64_t row) { cell.rnn(gates[row], h_[row], d.units); });
-  } else {
+  if (cell.resets_first()) {
+    if (!is_at_rest) add_product(*d.r, h_, rows, gates, gates);
     for_each_row([&](int64_t row) { cell.gru_reset(gates[row], h_[row], c_[row], d.units); });
     const Rows candidates = gates.from(0, 2 * d.units);
     add_product(*d.r_candidate, c_, rows, candidates, candidates);
     for_each_row([&](int64_t row) { cell.gru_update(gates[row], h_[row], d.units); });
+    return;
+  }
+  const bool is_gru = cell.kind() == CellKind::gru;
+  const ConstRows addend = is_gru ? ConstRows{extra_, 0} : gates;
+  const Rows sums = is_gru ? c_ : gates;
+  if (paired_) {
+    has_output_[0] = true;
+    return paired_->step(addend[0], sums[0], projection_, [&](int64_t first) { update(0, gates[0], c_[0], first); });
+  }
+  if (!is_at_rest) add_product(*d.r, h_, rows, addend, sums);
+  for_each_row([&](int64_t row) {
+    for (int64_t first = 0; first < d.units; first += d.blocks.size()) {
+      update(row, gates[row], is_at_rest ? extra_ : c_[row], first);
+    }
+  });
+}
+
+// The block of units from `first` on. `from_h` is a GRU's recurrent product.
+void Sweep::update(int64_t row, float* gates, const float* from_h, int64_t first) const {
+  const Cell& cell = *d_->cell;
+  const int64_t count = std::min(d_->blocks.size(), d_->units - first);
+  if (cell.kind() == CellKind::lstm) {
+    cell.lstm(gates + 4 * first, d_->extra ? extra_ + 3 * first : nullptr, c_[row] + first, h_[row] + first, count);
+  } else if (cell.kind() == CellKind::gru) {
+    cell.gru(gates + 3 * first, from_h + 3 * first, h_[row] + first, count);
+  } else {
+    cell.rnn(gates + first, h_[row] + first, count);
   }
 }
 

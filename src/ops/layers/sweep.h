@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "base/context.h"
 #include "ops/layers/cell.h"
 #include "ops/layers/packed_matrix.h"
+#include "ops/layers/paired_steps.h"
 
 namespace brnn {
 
@@ -30,6 +32,7 @@ struct Direction {
   const Cell* cell;
   bool is_reverse;
   int64_t units;
+  UnitBlocks blocks;
 
   // The gates' inputs are x * w + bias; or with no w, x itself; or with ids, those rows of `table`.
   Grid<const float> x;
@@ -88,6 +91,7 @@ class Sweep {
   void project(int64_t rows, Rows gates, int64_t first_column) const;
   void multiply(const PackedMatrix& matrix, const Product& product) const;
   void advance(int64_t step, int64_t rows, Rows gates);
+  void update(int64_t row, float* gates, const float* from_h, int64_t first) const;
   void add_product(const PackedMatrix& matrix, Rows state, int64_t rows, ConstRows addend, Rows gates);
   void emit(int64_t step, int64_t rows) const;
   void save_state() const;
@@ -100,10 +104,11 @@ class Sweep {
   Rows gates_;
   Rows next_gates_;
   SideProduct* projection_;  // of the next block, if that runs beside this block's steps
+  std::optional<PairedSteps> paired_;
   Rows h_;
   Rows c_;  // an LSTM's cells, or what a GRU's recurrent product gives or takes
   float* bias_;
-  float* gru_bias_;
+  float* extra_;  // an LSTM's peepholes, or the bias of a GRU's recurrent product
   bool* has_output_;
   StagedRows staged_x_{};
   StagedRows staged_h_;

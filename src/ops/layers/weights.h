@@ -34,6 +34,9 @@ class Weights {
                                     [&] { return pack(*stored, precision, WeightMemory(spec.arena())); });
   }
 
+  // Null unless they were packed at load.
+  const Packed* constant() const { return constant_.get(); }
+
   // `room` holds weights that are packed for this call only.
   template <class Pack>
   const Packed& get(Call& call, std::optional<Packed>& room, const Pack& pack) const {
@@ -55,16 +58,24 @@ class Weights {
 struct Matrices {
   Shape shape;
   std::vector<PackedMatrix> parts;
+  UnitBlocks order;
 
   static constexpr std::string_view kForm = "matrices";
   static Matrices pack(const StoredTensor& weights, Precision precision, WeightMemory memory) {
+    return pack_in_order(weights, precision, memory, {});
+  }
+  static Matrices pack_in_order(const StoredTensor& weights, Precision precision, WeightMemory memory,
+                                const UnitBlocks& order) {
     const int rank = weights.shape.rank();
     if (rank != 2 && (rank != 3 || weights.shape[0] > 2))
       fail_input("weights of shape ", weights.shape, " are not a matrix or two");
-    Matrices matrices{weights.shape, {}};
     const int64_t columns = weights.shape[rank - 2];
+    if (order.is_cut() && columns != order.columns()) {
+      fail_input("expected input weights of ", order.columns(), " rows, got shape ", weights.shape);
+    }
+    Matrices matrices{weights.shape, {}, order};
     for (int64_t part = 0; part < (rank == 3 ? weights.shape[0] : 1); ++part) {
-      matrices.parts.emplace_back(weights, part * columns, columns, precision, memory);
+      matrices.parts.emplace_back(weights, part * columns, columns, precision, memory, order);
     }
     return matrices;
   }
