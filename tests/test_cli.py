@@ -10,7 +10,9 @@ from conftest import assert_close, run_onnxruntime
 from user_files import LOUD, QUIET, altered, brnn, crnn, demo_line, loudness, saved, stack, tone_between
 
 import brnn_rt
-from brnn_rt.tools import cli, convert, demo
+from brnn_rt.tools import cli, demo
+from brnn_rt.tools.convert import lower
+from brnn_rt.tools.convert.source import read_source
 
 X = np.random.default_rng(0).standard_normal((1, 9, 6), np.float32)
 EXTRAS = ["onnx", "onnxruntime", "typer", "rich", "PIL", "soundfile", "soxr", "matplotlib", "jinja2", "rapidfuzz"]
@@ -50,6 +52,16 @@ def test_other_commands_name_the_extra_that_they_need():
     assert "brnn_rt[tools]" in done.stderr
 
 
+def test_only_an_onnx_file_needs_onnx():
+    code = "import sys; sys.modules['onnx'] = None; from brnn_rt.tools.cli import main; main()"
+    stored, source = (
+        subprocess.run([sys.executable, "-c", code, "inspect", model], capture_output=True, text=True, timeout=120)
+        for model in (demo.MODEL, "model.onnx")
+    )
+    assert (stored.returncode, source.returncode) == (0, 2)
+    assert "brnn_rt[tools]" in source.stderr
+
+
 def test_help_lists_every_command():
     outcome = brnn("--help")
     assert outcome.status == 0
@@ -65,8 +77,8 @@ def test_convert_model_summarises_and_checks(folder):
 
 def test_a_conversion_that_fails_its_check_keeps_the_old_file(folder, monkeypatch):
     (folder / "model.brnn").write_bytes(b"old")
-    lower, wrong = convert.lower, convert.read_source(altered(stack(), "second"))
-    monkeypatch.setattr(convert, "lower", lambda _, *rest: lower(wrong, *rest))
+    right, wrong = lower.lower, read_source(altered(stack(), "second"))
+    monkeypatch.setattr(lower, "lower", lambda _, *rest: right(wrong, *rest))
     outcome = brnn("convert", "model.onnx")
     assert (outcome.status, (folder / "model.brnn").read_bytes()) == (1, b"old")
     assert "First layer that diverges: second" in outcome.err

@@ -1,11 +1,14 @@
-"""Converts ONNX models to .brnn files."""
+"""Converts ONNX models to .brnn files.
+
+Importing onnx takes up to a second, so it waits for a conversion: tools that only read a program import this too.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import brnn_rt
 
@@ -13,17 +16,18 @@ from ..atomic import write_atomically
 from .fusions import FUSIONS, fuse
 from .lift import lift_cells, repair_frozen_lengths
 from .limits import Limits
-from .lower import lower
 from .passes import written_out
 from .program import Program
 from .prune import prune
 from .quantise import PRECISIONS, mark_float_layers, quantise
 from .scans import describe_scans
 from .simplify import simplify
-from .source import MALFORMED, Source, SourceModel, read_source
 from .summary import Summary, summarise
 from .time import TimeAxis, plan_time
 from .writer import serialise
+
+if TYPE_CHECKING:
+    from .source import Source, SourceModel
 
 __all__ = ["FUSIONS", "Limits", "Summary", "build_program", "convert", "convert_to_bytes"]
 
@@ -49,6 +53,8 @@ def convert(
     **options: Unpack[Options],
 ) -> Summary:
     """Writes the whole file or nothing. Before that, `finish` may add to the metadata, or raise to stop it."""
+    from .source import read_source
+
     model, path = read_source(source), Path(destination)
     program = _build(model, precision, options)
     if path.exists() and any(file.exists() and path.samefile(file) for file in model.files):
@@ -70,10 +76,15 @@ def convert_to_bytes(source: Source, precision: str = "fp32", **options: Unpack[
 
 
 def build_program(source: Source, precision: str = "fp32", **options: Unpack[Options]) -> Program:
+    from .source import read_source
+
     return _build(read_source(source), precision, options)
 
 
 def _build(source: SourceModel, precision: str, options: Options) -> Program:
+    from .lower import lower
+    from .source import MALFORMED
+
     fusions = FUSIONS if (chosen := options.get("fusions")) is None else chosen
     _check_names("option", options, Options.__annotations__)
     _check_names("precision", [precision], PRECISIONS)
