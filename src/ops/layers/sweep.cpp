@@ -40,7 +40,8 @@ bool overlaps(const Direction& d, int64_t steps, int64_t rows) {
 int64_t overlapped_block(const PackedMatrix& w, int64_t steps) {
   // The widest kernels get through a short block faster than a large w arrives.
   const bool is_starved = w.panel_columns() == kMaxPanelColumns && w.bytes() > 512 * 1024;
-  if (is_starved && steps <= SideProduct::kMaxRows) return SideProduct::kMaxRows;
+  const int64_t most_in_one_block = w.bytes() > 1024 * 1024 ? SideProduct::kMaxRows : 32;
+  if (is_starved && steps <= most_in_one_block) return SideProduct::kMaxRows;
   return std::clamp<int64_t>(round_up(steps / 8, SideProduct::kRowMultiple), is_starved ? 16 : 8,
                              SideProduct::kMaxRows);
 }
