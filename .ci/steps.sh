@@ -106,8 +106,9 @@ step_git_url() {
     try_package "$work/git" "git+file://$root"
 }
 
+# Afresh, because an earlier run's cache names tools in an environment that is gone.
 configure() {
-  cmake -S . -B "build/$1" --log-level=WARNING $CMAKE_ARGS "${@:2}"
+  cmake -S . -B "build/$1" --fresh --log-level=WARNING $CMAKE_ARGS "${@:2}"
 }
 
 build_library() {

@@ -13,7 +13,7 @@ memory="-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERT
 # for AVX-512, are left out. CMAKE_ARGS adds options.
 build() {
   # shellcheck disable=SC2086
-  cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=Sanitize \
+  cmake -S . -B "$folder" --fresh -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=Sanitize \
     -DBRNN_BUILD_TESTS=ON -DBRNN_AVX512=OFF -DPython_EXECUTABLE="$(command -v python3)" \
     -DCMAKE_CXX_FLAGS="-O1 -gline-tables-only -Dalways_inline=unused -Wno-pass-failed $2" ${CMAKE_ARGS:-}
   cmake --build "$folder" --target "$1"
