@@ -8,6 +8,7 @@
 #include <cstring>
 #include <fstream>
 #include <iomanip>
+#include <map>
 #include <numeric>
 #include <random>
 #include <span>
@@ -49,7 +50,9 @@ ModelText with_bilstm(ModelText model, int64_t features, int64_t units, const ch
 }  // namespace
 
 Floats random_floats(int64_t count, float scale) {
-  static std::minstd_rand generator(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  // Each test has its own, so that its numbers do not depend on which tests ran before it.
+  static std::map<const doctest::detail::TestCase*, std::minstd_rand> generators;
+  std::minstd_rand& generator = generators[doctest::getContextOptions()->currentTest];
   Floats values(count);
   for (float& value : values) value = scale * (static_cast<float>(generator()) * 0x1p-30F - 1);
   return values;
