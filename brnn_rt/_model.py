@@ -150,8 +150,7 @@ def load(
     # A safetensors header's length is far below 2^32; no ONNX file has zeros there.
     if suffix != ".brnn" and content[4:9].tobytes() != b"\0\0\0\0{":
         onnx_file = source if isinstance(source, str | os.PathLike) else bytes(source)
-        import_tools("convert.source", "loading an ONNX file")
-        converter = import_tools("convert", "loading an ONNX file")
+        converter = import_tools("convert.conversion", "loading an ONNX file")
         content = np.frombuffer(converter.convert_to_bytes(onnx_file, narrow_float64=precision is not None), np.uint8)
     return Model(content, name, threads, precision, limits or Limits())
 

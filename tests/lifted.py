@@ -5,7 +5,7 @@ from pathlib import Path
 from conftest import assert_close, run_onnxruntime
 
 import brnn_rt
-from brnn_rt.tools.convert import build_program
+from brnn_rt.tools.convert.conversion import build_program
 from brnn_rt.tools.convert.writer import serialise
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -6,7 +6,7 @@ import numpy as np
 from conftest import GATES, Net
 
 import brnn_rt
-from brnn_rt.tools.convert import convert_to_bytes
+from brnn_rt.tools.convert.conversion import convert_to_bytes
 
 
 def load(model, precision=None, threads=1, **options):

@@ -11,8 +11,7 @@ from user_files import LOUD, QUIET, altered, brnn, crnn, demo_line, loudness, sa
 
 import brnn_rt
 from brnn_rt.tools import cli, demo
-from brnn_rt.tools.convert import lower
-from brnn_rt.tools.convert.source import read_source
+from brnn_rt.tools.convert import conversion
 
 X = np.random.default_rng(0).standard_normal((1, 9, 6), np.float32)
 EXTRAS = ["onnx", "onnxruntime", "typer", "rich", "PIL", "soundfile", "soxr", "matplotlib", "jinja2", "rapidfuzz"]
@@ -32,13 +31,13 @@ def listener():
     return "listener.brnn"
 
 
-def with_numpy_alone(*arguments):
-    code = f"import sys; sys.modules.update(dict.fromkeys({EXTRAS})); from brnn_rt.tools.cli import main; main()"
+def without(packages, *arguments):
+    code = f"import sys; sys.modules.update(dict.fromkeys({packages})); from brnn_rt.tools.cli import main; main()"
     return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, timeout=120)
 
 
 def test_the_demo_reads_its_line_twice_with_numpy_alone():
-    done, (_, text) = with_numpy_alone("demo"), demo_line()
+    done, (_, text) = without(EXTRAS, "demo"), demo_line()
     assert done.returncode == 0, done.stderr
     assert f"Batch   {text}\n" in done.stdout
     assert f"Stream  {text}\n" in done.stdout
@@ -47,17 +46,13 @@ def test_the_demo_reads_its_line_twice_with_numpy_alone():
 
 
 def test_other_commands_name_the_extra_that_they_need():
-    done = with_numpy_alone("convert", "model.onnx")
+    done = without(EXTRAS, "convert", "model.onnx")
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "brnn_rt[tools]" in done.stderr
 
 
 def test_only_an_onnx_file_needs_onnx():
-    code = "import sys; sys.modules['onnx'] = None; from brnn_rt.tools.cli import main; main()"
-    stored, source = (
-        subprocess.run([sys.executable, "-c", code, "inspect", model], capture_output=True, text=True, timeout=120)
-        for model in (demo.MODEL, "model.onnx")
-    )
+    stored, source = (without(["onnx"], "inspect", model) for model in (demo.MODEL, "model.onnx"))
     assert (stored.returncode, source.returncode) == (0, 2)
     assert "brnn_rt[tools]" in source.stderr
 
@@ -77,8 +72,8 @@ def test_convert_model_summarises_and_checks(folder):
 
 def test_a_conversion_that_fails_its_check_keeps_the_old_file(folder, monkeypatch):
     (folder / "model.brnn").write_bytes(b"old")
-    right, wrong = lower.lower, read_source(altered(stack(), "second"))
-    monkeypatch.setattr(lower, "lower", lambda _, *rest: right(wrong, *rest))
+    lower, wrong = conversion.lower, conversion.read_source(altered(stack(), "second"))
+    monkeypatch.setattr(conversion, "lower", lambda _, *rest: lower(wrong, *rest))
     outcome = brnn("convert", "model.onnx")
     assert (outcome.status, (folder / "model.brnn").read_bytes()) == (1, b"old")
     assert "First layer that diverges: second" in outcome.err

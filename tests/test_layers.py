@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import brnn_rt
-from brnn_rt.tools.convert import convert_to_bytes
+from brnn_rt.tools.convert.conversion import convert_to_bytes
 
 
 def check(net, output, tolerance=2e-5, **feeds):

@@ -5,7 +5,7 @@ import pytest
 from conftest import Net, corpus_case, run_onnxruntime
 
 import brnn_rt
-from brnn_rt.tools.convert import convert_to_bytes
+from brnn_rt.tools.convert.conversion import convert_to_bytes
 
 BOUNDS = {"fp32": 1e-5, "int16": 5e-4, "int8": 2e-2}
 NARROW = ["int16", "int8"]

@@ -8,7 +8,7 @@ from conftest import GATES, Net
 from onnx import TensorProto, helper
 
 import brnn_rt
-from brnn_rt.tools.convert import convert_to_bytes
+from brnn_rt.tools.convert.conversion import convert_to_bytes
 
 X = np.random.default_rng(0).standard_normal((5, 30, 48)).astype(np.float16).astype(np.float32)
 LENGTHS = np.array([30, 11, 1, 0, 29], np.int32)

@@ -11,7 +11,7 @@ from stream_support import cut, load, noise, stream_all
 
 import brnn_rt
 from brnn_rt._stream import run_streamed
-from brnn_rt.tools.convert import build_program
+from brnn_rt.tools.convert.conversion import build_program
 from brnn_rt.tools.convert.program import Port
 from brnn_rt.tools.convert.time import plan_time
 from brnn_rt.tools.convert.writer import serialise

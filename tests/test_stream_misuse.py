@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from stream_support import Stack, load, noise, stream_all
 
 import brnn_rt
-from brnn_rt.tools.convert import build_program
+from brnn_rt.tools.convert.conversion import build_program
 from brnn_rt.tools.convert.writer import serialise
 
 X = noise(20, 2, Stack.WIDTH)

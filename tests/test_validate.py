@@ -7,7 +7,7 @@ from conftest import Net, corpus_case, run_onnxruntime
 from user_files import altered, brnn, crnn, saved, stack, tagger
 
 import brnn_rt
-from brnn_rt.tools.convert import convert_to_bytes
+from brnn_rt.tools.convert.conversion import convert_to_bytes
 from brnn_rt.tools.pipeline import generate_inputs
 from brnn_rt.tools.validate.metrics import TOLERANCES, compare_arrays
 

@@ -12,7 +12,7 @@ from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 import brnn_rt
 
-from .convert import convert_to_bytes
+from .convert.conversion import convert_to_bytes
 
 
 class PreparedModel(BackendRep):

@@ -12,10 +12,11 @@ from onnx import load_external_data_for_model
 import brnn_rt
 from brnn_rt import InputError, Model
 
-from . import convert as converter
 from .arrays import Array
+from .convert import conversion
 from .convert.program import Program
 from .convert.source import Source, read_source
+from .convert.summary import Summary
 from .display import printable
 from .inspection import describe_metadata
 from .pipeline.files import PathLike, check_destination
@@ -36,7 +37,7 @@ class CheckFailedError(brnn_rt.ModelError):
 
 @dataclass(frozen=True)
 class Conversion:
-    summary: converter.Summary
+    summary: Summary
     metadata: dict[str, Any]
     # None if the check was not asked for, or could not be made.
     validation: Validation | None
@@ -63,7 +64,7 @@ def convert(
     sample_rate: int | None = None,
     hop: int | None = None,
     check: bool = True,
-    **options: Unpack[converter.Options],
+    **options: Unpack[conversion.Options],
 ) -> Conversion:
     """Writes an ONNX model as a .brnn file, whole or not at all. Print the result for a summary.
 
@@ -88,11 +89,11 @@ def convert(
         if check:
             outcome = _check(model, source, options)
 
-    summary = converter.convert(source, destination, precision, finish=finish, **options)
+    summary = conversion.convert(source, destination, precision, finish=finish, **options)
     return Conversion(summary, metadata, *outcome)
 
 
-def _check(model: Model, source: Source, options: converter.Options) -> tuple[Validation | None, str]:
+def _check(model: Model, source: Source, options: conversion.Options) -> tuple[Validation | None, str]:
     read = read_source(source)
     if read.path:
         load_external_data_for_model(read.model, str(read.path.parent))
@@ -113,7 +114,7 @@ def _check(model: Model, source: Source, options: converter.Options) -> tuple[Va
         return result, f"agrees with the source in ONNX Runtime on random inputs ({errors})"
     # Noise can be far harder on a narrow type than real input is, and a deep model magnifies even float32's rounding.
     is_fp32 = model.precision == "fp32"
-    unrounded = compare(model if is_fp32 else brnn_rt.load(converter.convert_to_bytes(source, **options), 1), _SLACK)
+    unrounded = compare(model if is_fp32 else brnn_rt.load(conversion.convert_to_bytes(source, **options), 1), _SLACK)
     if unrounded.passed:
         return result, (
             f"past the tolerance for {model.precision} on random inputs ({errors}), though rounding may explain it; "

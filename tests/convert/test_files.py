@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from onnx import helper
 
 import brnn_rt
-from brnn_rt.tools.convert import Limits, build_program, convert, convert_to_bytes
+from brnn_rt.tools.convert import Limits
+from brnn_rt.tools.convert.conversion import build_program, convert, convert_to_bytes
 
 X = np.random.default_rng(0).standard_normal((5, 2, 4)).astype(np.float32)
 

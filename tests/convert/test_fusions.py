@@ -5,7 +5,8 @@ import pytest
 from conftest import Net, assert_close, run_onnxruntime
 
 import brnn_rt
-from brnn_rt.tools.convert import FUSIONS, build_program
+from brnn_rt.tools.convert.conversion import build_program
+from brnn_rt.tools.convert.fusions import FUSIONS
 from brnn_rt.tools.convert.writer import serialise
 
 END = 2**63 - 1

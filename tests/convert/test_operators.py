@@ -6,7 +6,7 @@ from conftest import Net, assert_close, run_onnxruntime
 from onnx import helper, numpy_helper
 
 import brnn_rt
-from brnn_rt.tools.convert import build_program
+from brnn_rt.tools.convert.conversion import build_program
 from brnn_rt.tools.convert.writer import serialise
 
 RUNTIME = {"domain": "com.microsoft"}

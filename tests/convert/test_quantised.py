@@ -8,7 +8,7 @@ import pytest
 from conftest import Net, assert_close, run_onnxruntime
 
 import brnn_rt
-from brnn_rt.tools.convert import build_program, convert_to_bytes
+from brnn_rt.tools.convert.conversion import build_program, convert_to_bytes
 from brnn_rt.tools.peers import import_onnxruntime
 
 X = np.random.default_rng(1).standard_normal((2, 16, 12)).astype(np.float32)

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from random_graphs import RandomGraph
 
 import brnn_rt
-from brnn_rt.tools.convert import FUSIONS, build_program
+from brnn_rt.tools.convert.conversion import build_program
 from brnn_rt.tools.convert.evaluate import evaluate
+from brnn_rt.tools.convert.fusions import FUSIONS
 from brnn_rt.tools.convert.program import Graph
 from brnn_rt.tools.convert.shapes import analyse
 from brnn_rt.tools.convert.writer import serialise

@@ -6,7 +6,7 @@ from conftest import Net, assert_close
 from onnx import helper
 
 import brnn_rt
-from brnn_rt.tools.convert import build_program, convert_to_bytes
+from brnn_rt.tools.convert.conversion import build_program, convert_to_bytes
 
 
 def refusal(model):

@@ -12,7 +12,7 @@ import brnn_rt
 from brnn_rt import InputError
 
 from ..arrays import Arrays
-from ..convert import convert_to_bytes
+from ..convert.conversion import convert_to_bytes
 from ..pipeline import generate_inputs, read_inputs
 from .stacks import Stack
 

@@ -18,7 +18,7 @@ import brnn_rt
 from brnn_rt import Error, InputError, Model
 
 from ..arrays import Array, Arrays
-from ..convert import convert_to_bytes
+from ..convert.conversion import convert_to_bytes
 from ..pipeline.files import as_inputs, naming, read_arrays, split_sets
 from .failure import ReferenceFailed, blame
 from .onnx_session import OnnxSession, is_quantised, spelled_out

@@ -10,7 +10,7 @@ from hypothesis import given
 from random_programs import STEPS, graphs, single_nodes
 from random_programs.sketch import examples
 
-from brnn_rt.tools.convert import convert_to_bytes
+from brnn_rt.tools.convert.conversion import convert_to_bytes
 
 MAX_BYTES = 16_000
 
