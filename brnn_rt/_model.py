@@ -26,10 +26,10 @@ class Model(_core.Model):
     __module__ = "brnn_rt"
 
     def __init__(
-        self, content: NDArray[np.uint8], name: str, threads: int | None, precision: str | None, limits: Limits
+        self, content: bytes | NDArray[np.uint8], name: str, threads: int | None, precision: str | None, limits: Limits
     ) -> None:
         super().__init__(
-            content,
+            np.frombuffer(content, np.uint8),
             name,
             _count("threads", threads, 1024),
             precision,
@@ -89,7 +89,7 @@ class Model(_core.Model):
 
     def to_bytes(self) -> bytes:
         """The .brnn file that the model was loaded from."""
-        return self._arguments[0].tobytes()
+        return bytes(self._arguments[0])
 
     def __reduce__(self) -> tuple[type[Model], tuple[Any, ...]]:
         return Model, self._arguments
@@ -110,7 +110,7 @@ class Model(_core.Model):
             content = import_tools("convert.time", "choosing another time axis").with_time_axis(
                 self.to_bytes(), time_axis
             )
-            self._siblings[key] = Model(np.frombuffer(content, np.uint8), *self._arguments[1:])
+            self._siblings[key] = Model(content, *self._arguments[1:])
         return self._siblings[key]
 
     def _in_order(self, feeds: Mapping[str, ArrayLike]) -> list[ArrayLike]:
@@ -139,19 +139,20 @@ def load(
     keeps the file's. An ONNX model in float64 is refused unless a precision is given.
     """
     _core.check_precision(precision)
+    content: bytes | NDArray[np.uint8]
     if isinstance(source, bytes | bytearray | memoryview):
-        name, suffix, content = "the model's bytes", "", np.frombuffer(bytes(source), np.uint8)
+        name, suffix, content = "the model's bytes", "", bytes(source)
     elif isinstance(source, str | os.PathLike):
         name = os.fsdecode(source)
         suffix = os.path.splitext(name)[1].lower()
-        content = np.empty(0, np.uint8) if suffix == ".onnx" else _read(name)
+        content = b"" if suffix == ".onnx" else _read(name)
     else:
         raise InputError(f"expected a model's path or bytes, got {type(source).__name__}")
     # A safetensors header's length is far below 2^32; no ONNX file has zeros there.
-    if suffix != ".brnn" and content[4:9].tobytes() != b"\0\0\0\0{":
-        onnx_file = source if isinstance(source, str | os.PathLike) else bytes(source)
+    if suffix != ".brnn" and bytes(content[4:9]) != b"\0\0\0\0{":
+        onnx_file = source if isinstance(source, str | os.PathLike) else content
         converter = import_tools("convert.conversion", "loading an ONNX file")
-        content = np.frombuffer(converter.convert_to_bytes(onnx_file, narrow_float64=precision is not None), np.uint8)
+        content = converter.convert_to_bytes(onnx_file, narrow_float64=precision is not None)
     return Model(content, name, threads, precision, limits or Limits())
 
 
