@@ -15,9 +15,10 @@ constexpr int kPairedVectors = 4;
 constexpr bool kPairsOverlap = kLanes == 16;
 
 template <class StepTile>
-BRNN_INLINE void add_range(StepTile& tile, Operands at, int64_t first, int64_t last, SideProduct* side) {
-  at.x += first * kGroupBytes;
-  at.w += first * kPanelVectors * kVectorBytes;
+BRNN_INLINE void add_range(StepTile& tile, const Product& p, int64_t column, int64_t first, int64_t last,
+                           SideProduct* side) {
+  Operands at = Operands::of(p, 0, column / kPanelColumns, first);
+  if (p.columns - column <= kPanelColumns) at.panel_stride = 0;
   if constexpr (kPairsOverlap) {
     if (side) return add_groups_beside<Float32>(tile, at, last - first, *side);
   }
@@ -28,11 +29,9 @@ inline void multiply_paired(const PairedProduct& paired, SideProduct* side) {
   const Product& p = paired.product;
   for (int64_t column = 0; column < p.columns; column += kPairedVectors * kLanes) {
     const int64_t vectors = (p.columns - column) / kLanes;
-    Operands at = Operands::of(p, 0, column / kPanelColumns);
-    if (vectors <= kPanelVectors) at.panel_stride = 0;
     Tile<Float32, 2, kPairedVectors> both;
     both.clear();
-    add_range(both, at, p.backwards ? paired.last_own : 0, p.backwards ? p.groups : paired.first_own, side);
+    add_range(both, p, column, p.backwards ? paired.last_own : 0, p.backwards ? p.groups : paired.first_own, side);
 
     Tile<Float32, 1, kPairedVectors> lower;
     alignas(64) float upper[kPairedVectors * kLanes];
@@ -42,7 +41,7 @@ inline void multiply_paired(const PairedProduct& paired, SideProduct* side) {
       store(upper + vector * kLanes, p.backwards ? both.sums[0][vector] : load(carried));
       store(carried, both.sums[1][vector]);
     });
-    add_range(lower, at, paired.first_own, paired.last_own, side);
+    add_range(lower, p, column, paired.first_own, paired.last_own, side);
     unrolled<kPairedVectors>([&](int vector) BRNN_INLINE_LAMBDA {
       if (vector >= vectors) return;
       const int64_t offset = vector * kLanes;

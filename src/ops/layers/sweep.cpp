@@ -13,6 +13,16 @@ void copy_or_clear(const float* from, int64_t count, float* to) {
   from ? std::copy_n(from, count, to) : std::fill_n(to, count, 0.0F);
 }
 
+// Copies `parts` values for each unit from ONNX's order into that of the blocks, or zeros if `from` is null.
+void arrange(const Direction& d, const float* from, int64_t parts, float* to) {
+  if (!from || !d.blocks.is_cut()) return copy_or_clear(from, parts * d.units, to);
+  for (int64_t first = 0; first < d.units; first += d.blocks.size()) {
+    for (int64_t part = 0; part < parts; ++part) {
+      to = std::copy_n(from + part * d.units + first, std::min(d.blocks.size(), d.units - first), to);
+    }
+  }
+}
+
 // Whether w may have to come from main memory for each block, so that few long blocks are best.
 bool is_far(const Direction& d) {
   constexpr int64_t kNearBytes = 3584 * 1024;
@@ -121,7 +131,7 @@ void Sweep::start() {
     }
   }
   if (d.w) {
-    d.blocks.arrange(d.bias, d.cell->gates(), d.units, bias_);
+    arrange(d, d.bias, d.cell->gates(), bias_);
     std::fill(bias_ + d.w->columns(), bias_ + gates_.stride, 0.0F);
   }
   if (d.cell->kind() == CellKind::gru) {
@@ -131,7 +141,7 @@ void Sweep::start() {
       std::copy_n(d.extra + first, count, extra_ + 3 * first + 2 * count);
     }
   } else if (d.extra) {
-    d.blocks.arrange(d.extra, 3, d.units, extra_);
+    arrange(d, d.extra, 3, extra_);
   }
   if (paired_) paired_->start(*d.r, h_[0], is_at_rest_);
 }
@@ -155,7 +165,7 @@ Sweep::Block Sweep::feed(int64_t step, int64_t end, Rows gates) {
         d.w->stage(d.x.at(step, index), staged_x_, filled);
       } else {
         const float* projected = d.ids.data ? d.table[*d.ids.at(step, index)] : d.x.at(step, index);
-        d.blocks.arrange(projected, d.cell->gates(), d.units, gates[filled]);
+        arrange(d, projected, d.cell->gates(), gates[filled]);
       }
     }
   }

@@ -42,19 +42,6 @@ class UnitBlocks {
     return within / count * units_ + first + within % count;
   }
 
-  // Copies `parts` values for each unit from ONNX's order, or zeros if `from` is null.
-  void arrange(const float* from, int64_t parts, int64_t units, float* to) const {
-    if (!from || !is_cut()) {
-      from ? std::copy_n(from, parts * units, to) : std::fill_n(to, parts * units, 0.0F);
-      return;
-    }
-    for (int64_t first = 0; first < units; first += size_) {
-      for (int64_t part = 0; part < parts; ++part) {
-        to = std::copy_n(from + part * units + first, std::min(size_, units - first), to);
-      }
-    }
-  }
-
  private:
   static constexpr int64_t kWhole = int64_t{1} << 48;
   static constexpr int64_t kLeastSize = 32;
